@@ -1,0 +1,1 @@
+"""What the stream and the batch layer both need from Spark."""
