@@ -1,0 +1,6 @@
+"""The stack's services. To add one, define it in a module here, pin its jars, and list it below."""
+
+from twintide.infra.services.hbase import HBASE
+from twintide.infra.services.kafka import KAFKA
+
+SERVICES = (KAFKA, HBASE)
