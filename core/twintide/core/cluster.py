@@ -1,0 +1,54 @@
+"""What the protocol needs from the machines that hold rows. The driver sees only what tasks return."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import pyarrow as pa
+
+from twintide.core.kernel.parser import RECORDS
+from twintide.core.state.objects import FORMAT, Objects, new_key
+from twintide.core.state.parts import Range
+
+T = TypeVar("T")
+R = TypeVar("R")
+Task = Callable[[Objects, T], R]
+"""Runs on an executor, perhaps more than once, with that executor's way to the store."""
+Batches = Iterator[pa.RecordBatch]
+
+ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
+"""The columns that every archive file has. `commit` is the first commit of the file."""
+
+
+def archive_name(source: str, born: int) -> str:
+    return f"{source}/v{FORMAT}-{new_key(born)}"
+
+
+class Cluster(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+
+    def map(self, task: Task[T, R], items: Sequence[T]) -> list[R]: ...
+
+    def scan(self, files: Sequence[str], task: Task[Batches, R]) -> list[R]:
+        """Give each record of these archive files to one task."""
+
+    def shuffle(
+        self,
+        files: Sequence[str],
+        split: Task[Batches, Iterable[tuple[int, bytes]]],
+        buckets: int,
+        task: Task[Iterator[bytes], R],
+    ) -> list[R]:
+        """Scan with `split`, and then run a task on all that it put into each bucket."""
+
+    def copy_range(self, offsets: Range, commit: int, name: str) -> int:
+        """Write what Kafka still has of a range to a new archive file, and count the records."""
+
+    def add_file(self, parquet: Path, name: str) -> None:
+        """Move a local file into the archive."""
+
+    def list_files(self) -> list[str]: ...
+
+    def delete_file(self, name: str) -> None: ...

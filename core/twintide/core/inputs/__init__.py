@@ -1,0 +1,1 @@
+"""Where records and reference data come from: files and Kafka."""

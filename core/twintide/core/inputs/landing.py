@@ -1,0 +1,110 @@
+"""Following a source's files as they appear, grow and get renamed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from twintide.core.inputs.records import Unreadable, read_records
+from twintide.core.project.folder import matching_files
+from twintide.core.project.spec import Source
+from twintide.core.state.parts import Ledger, Progress
+
+QUIET_SECONDS = 10
+"""How long a running stream waits before it takes a last line that has no line end."""
+_DIGESTED = 4096
+
+Stat = tuple[int, int, int]
+
+
+def _digests(file: BinaryIO, offset: int) -> dict[str, str]:
+    def digest(start: int) -> str:
+        return hashlib.sha256(os.pread(file.fileno(), min(_DIGESTED, offset), start)).hexdigest()[:16]
+
+    return {"head": digest(0), "tail": digest(max(0, offset - _DIGESTED))}
+
+
+def _continues(file: BinaryIO, progress: Progress) -> bool:
+    """Whether the file starts with what was read."""
+    return _digests(file, progress.offset) == {"head": progress.head, "tail": progress.tail}
+
+
+@dataclass
+class Landing:
+    """`files` and `stopped` run ahead of the manifest, so a landing is dropped if a commit fails."""
+
+    root: Path
+    source: Source
+    files: dict[str, Progress]
+    stopped: dict[str, str] = field(default_factory=dict)
+    """Why each file that can't be read on was stopped."""
+    _finished: dict[str, Stat] = field(default_factory=dict)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(files=dict(self.files))
+
+    def read(self, *, complete: bool) -> Iterator[pa.Table]:
+        """The records that are new. At each table, `files` includes it."""
+        stats = {}
+        for name in matching_files(self.root, self.source.files):
+            with suppress(FileNotFoundError):
+                stat = (self.root / name).stat()
+                stats[name] = (stat.st_size, stat.st_mtime_ns, stat.st_ino)
+        self.stopped = {name: why for name, why in self.stopped.items() if name in stats}
+        changed = [name for name, stat in stats.items() if self._finished.get(name) != stat]
+        self._follow_renames(changed, set(stats))
+        for name in changed:
+            quiet = complete or time.time() - stats[name][1] / 1e9 > QUIET_SECONDS
+            self.stopped.pop(name, None)
+            try:
+                yield from self._read_file(name, complete=quiet)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self.stopped[name] = f"{name} can't be read: {error.strerror}."
+            except Unreadable as error:
+                self.stopped[name] = str(error)
+            else:
+                if quiet:
+                    self._finished[name] = stats[name]
+
+    def _read_file(self, name: str, *, complete: bool) -> Iterator[pa.Table]:
+        with (self.root / name).open("rb") as file:
+            progress = self.files.get(name, Progress())
+            if progress.offset and not _continues(file, progress):
+                raise Unreadable(
+                    f"{name} has changed within the {progress.offset:,} bytes that were read. "
+                    "Restore it, or give it a new name to have it read from its start."
+                )
+            for records, moved in read_records(file, name, self.source, progress, complete=complete):
+                self.files[name] = moved.but(**_digests(file, moved.offset))
+                yield records
+
+    def _follow_renames(self, changed: list[str], present: set[str]) -> None:
+        """Progress goes with the content: a file takes over that of a path which has lost what was read from it."""
+        strangers = [name for name in changed if not self._match(name, {name: self.files.get(name)})]
+        if not strangers:
+            return
+        orphans = {name: at for name, at in self.files.items() if name not in present or name in strangers}
+        moves = {}
+        for name in strangers:
+            if old := self._match(name, orphans):
+                moves[name] = orphans.pop(old)
+                del self.files[old]
+        self.files |= moves
+
+    def _match(self, name: str, candidates: Mapping[str, Progress | None]) -> str | None:
+        """Of the candidates that the file continues, the one that had got furthest."""
+        with suppress(OSError), (self.root / name).open("rb") as file:
+            head = _digests(file, _DIGESTED)["head"]
+            likely = {old: at for old, at in candidates.items() if at and (at.offset < _DIGESTED or at.head == head)}
+            fitting = [old for old, at in likely.items() if _continues(file, at)]
+            return max(fitting, key=lambda old: likely[old].offset, default=None)
+        return None

@@ -1,0 +1,109 @@
+"""Asking Kafka about topics."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from twintide.core.errors import TwintideError
+from twintide.core.state.manifest import Offsets
+
+HEADER = "twintide.header"
+"""The Kafka header that carries a CSV file's header line."""
+_PARTITIONS = 4
+_UNKNOWN_TOPIC = 3
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What a topic holds now."""
+
+    topic: str
+    topic_id: str
+    earliest: Offsets
+    latest: Offsets
+
+
+class Topics:
+    def __init__(self, bootstrap: Sequence[str], *, create: bool = False) -> None:
+        """With `create`, a topic that doesn't exist is made when it is required."""
+        self.bootstrap = ",".join(bootstrap)
+        self._create = create
+        self._admin: Any = None
+        self._lock = threading.Lock()
+        logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+    def identity(self, topic: str) -> str | None:
+        """The topic's id, which changes when it is deleted and made again; None if there is no such topic."""
+        found = self._describe(topic)
+        return found and str(found["topic_id"])
+
+    def extent(self, topic: str) -> Extent | None:
+        from kafka import TopicPartition
+        from kafka.admin import OffsetSpec
+
+        if (found := self._describe(topic)) is None:
+            return None
+        partitions = [TopicPartition(topic, each["partition_index"]) for each in found["partitions"]]
+        with self._client() as admin:
+            ends = [
+                admin.list_partition_offsets(dict.fromkeys(partitions, end))
+                for end in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            ]
+        earliest, latest = ({key.partition: at.offset for key, at in sorted(end.items())} for end in ends)
+        return Extent(topic, str(found["topic_id"]), earliest, latest)
+
+    def require(self, topic: str) -> Extent:
+        from kafka.errors import TopicAlreadyExistsError
+
+        if self._create and self.identity(topic) is None:
+            with self._client() as admin, suppress(TopicAlreadyExistsError):
+                admin.create_topics({topic: {"num_partitions": _PARTITIONS}}, wait_for_metadata=True)
+        if extent := self.extent(topic):
+            return extent
+        raise TwintideError(
+            f"Kafka at {self.bootstrap} has no topic {topic}. Create it, or correct the source's topic."
+        )
+
+    def close(self) -> None:
+        if self._admin:
+            self._admin.close()
+            self._admin = None
+
+    def _describe(self, topic: str) -> Any:
+        from kafka.errors import for_code
+
+        with self._client() as admin:
+            (found,) = admin.describe_topics([topic])
+            if found["error_code"] not in (0, _UNKNOWN_TOPIC):
+                raise for_code(found["error_code"])(topic)
+        return None if found["error_code"] else found
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        from kafka import KafkaAdminClient
+        from kafka.errors import KafkaError
+
+        with self._lock:
+            try:
+                if self._admin is None:
+                    self._require_listener()
+                    self._admin = KafkaAdminClient(bootstrap_servers=self.bootstrap, bootstrap_timeout_ms=15_000)
+                yield self._admin
+            except KafkaError as error:
+                self.close()
+                raise TwintideError(f"Kafka at {self.bootstrap} failed a request: {error}.") from error
+
+    def _require_listener(self) -> None:
+        """The client would keep trying a closed port until its time-out."""
+        for server in self.bootstrap.split(","):
+            host, _, port = server.rpartition(":")
+            with suppress(OSError), socket.create_connection((host, int(port)), timeout=5):
+                return
+        raise TwintideError(
+            f"Kafka doesn't answer at {self.bootstrap}. "
+            "Start it with `twintide stack up`, or correct kafka.bootstrap in the profile."
+        )

@@ -1,0 +1,133 @@
+"""Merging many sorted runs of a view's state rows into one, in tasks of bounded size."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import pairwise
+from threading import get_ident
+from typing import Any, TypeVar
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twintide.core.cluster import Cluster
+from twintide.core.engine import PERIOD, Connection, connect, run
+from twintide.core.plan import STATE, Plan, Relation
+from twintide.core.state.objects import Objects
+from twintide.core.state.parts import Piece, Tile
+from twintide.core.state.tiles import TileWriter, comparable, live_tiles, read_rows
+
+K = TypeVar("K", bound=Hashable)
+TASK_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """The rows whose `column` is at least `low` and below `high`. The first slice also has the NULLs."""
+
+    column: str
+    low: Any
+    high: Any
+
+    def overlaps(self, tile: Tile) -> bool:
+        least, greatest, nulls = tile.bounds[self.column]
+        if least is None or (nulls and self.low is None):
+            return self.low is None
+        return (self.low is None or greatest >= self.low) and (self.high is None or least < self.high)
+
+    def of(self, rows: pa.Table) -> pa.Table:
+        values = comparable(rows[self.column])
+        assert values is not None
+        tests = [(pc.greater_equal, self.low), (pc.less, self.high)]
+        masks = [test(values, pa.scalar(bound, values.type)) for test, bound in tests if bound is not None]
+        return rows.filter((pc.and_(*masks) if len(masks) > 1 else masks[0]).fill_null(self.low is None))
+
+
+@dataclass(frozen=True)
+class _Merge:
+    owner: Hashable
+    number: int
+    relation: Relation
+    pieces: tuple[Piece, ...]
+    slices: tuple[_Slice, ...] = ()
+
+    @property
+    def tiles(self) -> list[Tile]:
+        return [tile for piece in self.pieces for tile in piece.tiles]
+
+    @property
+    def rows(self) -> int:
+        return sum(tile.rows for tile in self.tiles)
+
+
+def merge_pieces(cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int) -> dict[K, Piece]:
+    """For each entry, one piece with the live rows of all its pieces."""
+    merges = [
+        part
+        for owner, (plan, pieces) in work.items()
+        for number, relation in enumerate(plan.relations)
+        for part in _split(
+            _Merge(owner, number, relation, tuple(each.but(tiles=tuple(live_tiles(each, number))) for each in pieces))
+        )
+    ]
+    count = max(cluster.slots, sum(merge.rows for merge in merges) // TASK_ROWS)
+    tasks: list[list[_Merge]] = [[] for _ in range(min(count, len(merges)))]
+    for n, merge in enumerate(sorted(merges, key=lambda merge: -merge.rows)):
+        tasks[n % count].append(merge)
+    tiles: dict[Hashable, list[Tile]] = {owner: [] for owner in work}
+    for written in cluster.map(partial(_merge, born), tasks) if tasks else ():
+        for owner, some in written:
+            tiles[owner] += some
+    return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
+
+
+def _split(merge: _Merge) -> list[_Merge]:
+    """Cut along the sort order, so that few tiles belong to two tasks. Equal keys always stay together."""
+    if merge.rows <= TASK_ROWS:
+        return [merge] if merge.tiles else []
+    done = {each.column for each in merge.slices}
+    for column in (PERIOD, *merge.relation.key_names):
+        if column in done or column not in merge.tiles[0].bounds:
+            continue
+        parts = []
+        for low, high in pairwise([None, *_cut_points(merge.tiles, column), None]):
+            cut = _Slice(column, low, high)
+            pieces = tuple(each.but(tiles=tuple(filter(cut.overlaps, each.tiles))) for each in merge.pieces)
+            parts.append(replace(merge, pieces=pieces, slices=(*merge.slices, cut)))
+        if len(parts) > 1 and sum(part.rows for part in parts) <= 2 * merge.rows:
+            return [smaller for part in parts for smaller in _split(part)]
+    return [merge]
+
+
+def _cut_points(tiles: Sequence[Tile], column: str) -> list[Any]:
+    starts = sorted((low, tile.rows) for tile in tiles if (low := tile.bounds[column][0]) is not None)
+    points, rows = [], 0
+    for (before, size), (start, _) in pairwise(starts):
+        if (rows := rows + size) >= TASK_ROWS // 2 and start != before:
+            points.append(start)
+            rows = 0
+    return points
+
+
+@cache
+def _engine(_thread: int) -> Connection:
+    return connect("UTC", threads=1)
+
+
+def _merge(born: int, objects: Objects, merges: Sequence[_Merge]) -> list[tuple[Hashable, list[Tile]]]:
+    writer = TileWriter(objects, born)
+    written = []
+    for merge in merges:
+        rows = read_rows(objects, merge.pieces, merge.number)
+        assert rows is not None
+        for each in merge.slices:
+            rows = each.of(rows)
+        try:
+            rows = run(_engine(get_ident()), merge.relation.merge(), **{STATE: rows})
+        except duckdb.DataError:
+            # A sum has overflowed. Unmerged rows lose nothing, and the query that needs the sum reports it.
+            rows = rows.sort_by(PERIOD)
+        written.append((merge.owner, writer.write(rows, merge.number, merge.relation.key_names)))
+    writer.flush()
+    return written

@@ -1,0 +1,114 @@
+"""The kernel: what a task does with its records."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twintide.core.engine import PERIOD, Connection, connect, quote
+from twintide.core.kernel.parser import Parsed, Parser
+from twintide.core.kernel.partials import partials
+from twintide.core.plan import Plan, rejects_name
+from twintide.core.state.definitions import Definitions
+from twintide.core.state.objects import Objects
+from twintide.core.state.parts import Piece, Tally
+from twintide.core.state.tiles import TileWriter, in_periods
+
+CHUNK_ROWS = 500_000
+CHUNK_BYTES = 96 << 20
+
+Scope = Mapping[str, Collection[int]]
+"""The periods to compute for each view."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One thread's engine for one set of definitions, with the reference tables loaded."""
+
+    db: Connection
+    definitions: Definitions
+
+    def parse(self, source: str, records: pa.Table, carry: tuple[str, ...] = ()) -> Iterator[Parsed]:
+        return Parser(self.db, self.definitions.sources[source]).parse(records, carry)
+
+
+def load_kernel(objects: Objects, key: str) -> Kernel:
+    """Spark reuses its Python workers, so only a worker's first task pays for this."""
+    return _load_kernel(objects, key, threading.get_ident())
+
+
+@lru_cache(maxsize=2)
+def _load_kernel(objects: Objects, key: str, _thread: int) -> Kernel:
+    definitions = objects.part(Definitions, key)
+    db = connect(definitions.zone, threads=1)
+    for name, table in definitions.tables.items():
+        db.from_arrow(objects.rows([table.rows])[0]).create(quote(name))
+    return Kernel(db, definitions)
+
+
+def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Tables large enough to spread each query's fixed cost, and small enough to bound a worker's memory."""
+    gathered: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        gathered.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= CHUNK_ROWS or size >= CHUNK_BYTES:
+            yield pa.Table.from_batches(gathered)
+            gathered, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(gathered)
+
+
+def count_periods(*tables: pa.Table) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for table in tables:
+        counts.update({row["values"]: row["counts"] for row in pc.value_counts(table[PERIOD]).to_pylist()})
+    return counts
+
+
+class Output:
+    """The pieces that one task writes, by view."""
+
+    def __init__(self, kernel: Kernel, objects: Objects, born: int, scope: Scope | None = None) -> None:
+        self._kernel = kernel
+        self._scope = scope
+        self._writer = TileWriter(objects, born)
+        self._pieces: defaultdict[str, list[Piece]] = defaultdict(list)
+
+    def add(self, source: str, parsed: Parsed, duplicates: Counter[int] | None = None) -> None:
+        rejected, repeated = count_periods(parsed.rejects), duplicates or Counter()
+        read = count_periods(parsed.events) + rejected + repeated
+        for plan in self._kernel.definitions.plans(source):
+            if plan.name == rejects_name(source):
+                tallies = {p: Tally(read=n, duplicate=repeated[p], rejected=rejected[p]) for p, n in read.items()}
+                self._add(plan, parsed.rejects, tallies)
+            elif periods := [p for p in read if self._scope is None or p in self._scope.get(plan.name, ())]:
+                events = parsed.events if len(periods) == len(read) else in_periods(parsed.events, periods)
+                self._add(plan, events, dict.fromkeys(periods, Tally()))
+
+    def _add(self, plan: Plan, rows: pa.Table, tallies: dict[int, Tally]) -> None:
+        tiles = []
+        if rows.num_rows:
+            found = partials(self._kernel.db, plan, rows)
+            for tables in found.runs:
+                for n, (relation, table) in enumerate(zip(plan.relations, tables, strict=True)):
+                    tiles += self._writer.write(table, n, relation.key_names)
+            for period, count in count_periods(*found.failed).items():
+                tallies[period] += Tally(failed=count, error=found.error)
+        self._pieces[plan.name].append(Piece(periods=tallies, tiles=tuple(tiles)))
+
+    def finish(self) -> dict[str, Piece]:
+        self._writer.flush()
+        return {view: Piece.joined(pieces) for view, pieces in self._pieces.items()}
+
+
+def gather(outputs: Iterable[dict[str, Piece]]) -> dict[str, Piece]:
+    """Several tasks' pieces as one for each view."""
+    outputs = list(outputs)
+    views = {view for output in outputs for view in output}
+    return {view: Piece.joined(output[view] for output in outputs if view in output) for view in sorted(views)}

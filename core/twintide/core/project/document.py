@@ -1,0 +1,122 @@
+"""Reading `twintide.yaml`, with the line and column of whatever is wrong in it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from twintide.core.errors import UsageError, suggest
+from twintide.core.model import Model
+from twintide.core.project.spec import Spec
+
+_MOST_NODES = 100_000
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+Keys = tuple[str | int, ...]
+
+
+def read_text(path: Path, shown: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{shown}: byte {error.start} isn't UTF-8. Save the file as UTF-8.") from None
+
+
+def read_spec(path: Path) -> Spec:
+    document = _Document(path.name)
+    try:
+        root = yaml.compose(read_text(path, path.name), yaml.SafeLoader)
+        return Spec.model_validate(document.value(root, ()) if root else {})
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"{path.name}:{mark.line + 1}:{mark.column + 1}" if mark else path.name
+        raise UsageError(f"{place}: this isn't valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{path.name}: this isn't valid YAML: {str(error).splitlines()[0]}.") from None
+    except ValidationError as invalid:
+        # A misspelt key also leaves a required one missing, and the misspelling is the cause.
+        faults = sorted(invalid.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise document.error(*_explain(faults[0])) from None
+
+
+class _Document:
+    """Scalars stay text until the spec gives them a type, so that a column named `no` or `on` keeps its name."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._marks: dict[Keys, yaml.Mark] = {}
+
+    def value(self, node: yaml.Node, keys: Keys) -> Any:
+        self._marks.setdefault(keys, node.start_mark)
+        if len(self._marks) > _MOST_NODES:
+            raise self.error((), f"the file has more than {_MOST_NODES:,} values.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*keys, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, keys)
+        return _VARIABLE.sub(lambda found: self._variable(found[1], keys), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, item in node.value:
+            name = str(key.value)
+            self._marks[(*keys, name)] = key.start_mark
+            if name in found:
+                raise self.error((*keys, name), "this key is given twice. Remove one.")
+            blank = item.tag.endswith(":null") and not item.value
+            found[name] = {} if blank else self.value(item, (*keys, name))
+        return {**found.pop("<<"), **found} if isinstance(found.get("<<"), dict) else found
+
+    def _variable(self, name: str, keys: Keys) -> str:
+        if name not in os.environ:
+            raise self.error(keys, f"the environment variable {name} isn't set.")
+        return os.environ[name]
+
+    def error(self, keys: Keys, message: str) -> UsageError:
+        nearest = (self._marks.get(keys[:length]) for length in range(len(keys), -1, -1))
+        mark = next(filter(None, nearest), None)
+        place = f"{self._name}:{mark.line + 1}:{mark.column + 1}" if mark else self._name
+        return UsageError(": ".join(filter(None, [place, ".".join(map(str, keys)), message])))
+
+
+def _explain(fault: ErrorDetails) -> tuple[Keys, str]:
+    keys = tuple(key for key in fault["loc"] if key != "[key]")
+    context = fault.get("ctx", {})
+    match fault["type"]:
+        case "extra_forbidden":
+            return keys, f"there is no such key. {suggest(str(keys[-1]), _keys_at(keys[:-1]))}"
+        case "missing":
+            return keys[:-1], f"add the key {keys[-1]}."
+        case "value_error":
+            return (*keys, *getattr(context["error"], "path", ())), str(context["error"])
+        case "literal_error":
+            return keys, f"{fault['input']!r} can't be used. Choose {context['expected']}."
+        case "model_type" | "dict_type":
+            return keys, "this needs keys and values, such as {key: value}."
+        case "too_short":
+            return keys, "this can't be empty."
+        case "string_type" if keys[-2:-1] == ("columns",):
+            return keys, 'give the column a type. Inside braces, a decimal needs quotes: "decimal(18,2)".'
+    return keys, f"{fault['msg'].replace('Input', 'this')}."
+
+
+def _keys_at(keys: Sequence[str | int]) -> list[str]:
+    model: type[Model] = Spec
+    remaining = iter(keys)
+    for key in remaining:
+        annotation = model.model_fields[str(key)].annotation
+        if getattr(annotation, "__origin__", None) is dict:
+            next(remaining)
+        model = next(_models(annotation))
+    return list(model.model_fields)
+
+
+def _models(annotation: Any) -> Iterator[type[Model]]:
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models(argument)

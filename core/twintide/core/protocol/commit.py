@@ -1,0 +1,120 @@
+"""The stream's side: one writer, which adds a speed segment and moves the input position in the same swap."""
+
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from twintide.core.errors import TwintideError
+from twintide.core.plan import rejects_name
+from twintide.core.protocol.swap import Conflict, new_id, swap
+from twintide.core.state.manifest import Lease, Manifest, Position, Segment
+from twintide.core.state.objects import Objects
+from twintide.core.state.parts import Index, Input, Piece, Range
+from twintide.core.state.snapshot import Snapshot
+
+LEASE_MS = 30_000
+
+
+class Displaced(TwintideError):
+    def __init__(self) -> None:
+        super().__init__("Another stream has started for this project, so this one stops. Nothing is lost.")
+
+
+class Redefined(Conflict):
+    """New definitions were applied, so work that used the old ones must be done again."""
+
+
+class Writer:
+    """Its snapshot is the manifest that its own last swap made, which has the position to go on from."""
+
+    def __init__(self, lease: str, snapshot: Snapshot) -> None:
+        self._lease = lease
+        self.snapshot = snapshot
+
+    @classmethod
+    def claim(cls, objects: Objects, *, displace: bool = True) -> Self:
+        """Become the writer. Unless it may displace a live one, this raises `Displaced`."""
+        lease = new_id()
+
+        def claim(manifest: Manifest) -> Manifest:
+            if not displace and manifest.writer and manifest.writer.expires > objects.clock():
+                raise Displaced
+            return manifest.but(writer=Lease(id=lease, expires=objects.clock() + LEASE_MS))
+
+        return cls(lease, swap(objects, claim))
+
+    def renew(self) -> Snapshot:
+        """Show that the writer lives. Any thread may call this."""
+        return swap(self.snapshot.objects, self._renewed)
+
+    def refresh(self) -> None:
+        """Take up the current definitions."""
+        self.snapshot = self.renew()
+
+    def release(self) -> None:
+        def release(manifest: Manifest) -> Manifest:
+            return manifest.but(writer=None) if self._holds(manifest) else manifest
+
+        swap(self.snapshot.objects, release)
+
+    def verify(self, manifest: Manifest) -> None:
+        """Raise unless work that started from the writer's snapshot can be committed on top of `manifest`."""
+        if not self._holds(manifest) or manifest.head != self.snapshot.manifest.head:
+            raise Displaced
+        if manifest.definitions != self.snapshot.manifest.definitions:
+            raise Redefined("The project was applied again.")
+
+    def commit(
+        self,
+        pieces: Mapping[str, Piece],
+        born: int,
+        read: Mapping[str, Range | str],
+        advance: Callable[[Manifest], Manifest] = lambda manifest: manifest,
+    ) -> int:
+        """Add the views' pieces, made from each source's range or archive file, and count the records.
+
+        `advance` records any progress that the ranges don't imply. With no records, only the position moves.
+        """
+        snapshot = self.snapshot
+        objects, number = snapshot.objects, snapshot.manifest.head + 1
+        inputs = tuple(
+            Input(
+                commit=number,
+                source=source,
+                clock=snapshot.definitions.sources[source].clock(snapshot.definitions.zone),
+                records=sum(tally.read for tally in intake.periods.values()),
+                periods=tuple(intake.periods),
+                range=origin if isinstance(origin, Range) else None,
+                file=origin if isinstance(origin, str) else None,
+            )
+            for source, origin in read.items()
+            if (intake := pieces.get(rejects_name(source)))
+        )
+        index = Index(pieces={snapshot.manifest.views[view].id: piece for view, piece in pieces.items()}, inputs=inputs)
+        added = (
+            [Segment(index=objects.write(index, born), after=number - 1, last=number, size=index.size)]
+            if inputs
+            else []
+        )
+
+        def commit(manifest: Manifest) -> Manifest:
+            self.verify(manifest)
+            for source, origin in read.items():
+                if isinstance(origin, Range):
+                    position = Position(topic_id=origin.topic_id, offsets=origin.end)
+                    manifest = manifest.with_source(
+                        source, topics={**manifest.sources[source].topics, origin.topic: position}
+                    )
+            if added:
+                manifest = manifest.but(head=number, committed_at=objects.clock(), speed=(*manifest.speed, *added))
+            return self._renewed(advance(manifest))
+
+        self.snapshot = swap(objects, commit, born)
+        return sum(each.records for each in inputs)
+
+    def _holds(self, manifest: Manifest) -> bool:
+        return manifest.writer is not None and manifest.writer.id == self._lease
+
+    def _renewed(self, manifest: Manifest) -> Manifest:
+        if not self._holds(manifest):
+            raise Displaced
+        return manifest.but(writer=Lease(id=self._lease, expires=self.snapshot.objects.clock() + LEASE_MS))

@@ -1,0 +1,1 @@
+"""What is stored: the manifest, and the immutable parts and tiles that it names."""

@@ -1,0 +1,92 @@
+"""The manifest: the one mutable cell. A `str` described as a part is the key of an immutable object."""
+
+from typing import Literal
+
+from twintide.core.model import Model
+
+Offsets = dict[int, int]
+"""For each partition, the offset of the next record."""
+
+
+class Segment(Model):
+    """State rows from the commits after `after`, up to and including `last`."""
+
+    index: str
+    after: int
+    last: int
+    size: int
+
+
+class Lease(Model):
+    id: str
+    expires: int
+
+
+class Pin(Lease):
+    """A batch run's hold on a cut. What it names is safe from garbage collection."""
+
+    born: int
+    cut: int
+    definitions: str
+    speed: tuple[Segment, ...]
+
+
+class ViewState(Model):
+    id: str
+    """Names the view's pieces in segments. It is new whenever the state changes meaning, so old rows never mix in."""
+    fingerprint: str
+    basis: str
+    """The parser and reference tables in force. A period that was computed on another basis is stale."""
+    since: int = 0
+    """The head when the state was made: the stream answers only for later commits."""
+    history: str | None = None
+
+
+class Position(Model):
+    topic_id: str
+    offsets: Offsets
+
+
+class Gap(Model):
+    """Input that is missing from the archive, or that isn't being read."""
+
+    kind: Literal["unread", "unsealed", "stopped"]
+    detail: str
+    noticed: int
+    periods: tuple[int, ...] = ()
+    """Known only where the stream had read the records."""
+    accepted: bool = False
+
+
+class SourceState(Model):
+    topics: dict[str, Position] = {}
+    ledger: str | None = None
+    catalog: str | None = None
+    gaps: tuple[Gap, ...] = ()
+
+
+class Garbage(Model):
+    keys: str
+    """A part that lists objects and archive files that no manifest has named since `found`."""
+    found: int
+
+
+class Manifest(Model):
+    version: int = 0
+    operations: tuple[str, ...] = ()
+    """The latest swaps' ids, by which a writer that lost a reply learns what happened."""
+    definitions: str | None = None
+    writer: Lease | None = None
+    pin: Pin | None = None
+    floor: int = 0
+    """No swap may name a new object that was born before this time."""
+    garbage: Garbage | None = None
+    head: int = 0
+    committed_at: int | None = None
+    sealed: int = 0
+    speed: tuple[Segment, ...] = ()
+    sources: dict[str, SourceState] = {}
+    views: dict[str, ViewState] = {}
+
+    def with_source(self, name: str, **changes: object) -> "Manifest":
+        return self.but(sources={**self.sources, name: self.sources[name].but(**changes)})

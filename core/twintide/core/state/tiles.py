@@ -1,0 +1,86 @@
+"""Cutting sorted state rows into tiles, and reading them back."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twintide.core.engine import PERIOD
+from twintide.core.state.objects import Objects, dump_rows, new_key
+from twintide.core.state.parts import Bounds, Piece, Tile
+
+TILE_BYTES = 256 << 10
+_BOUND_CHARACTERS = 48
+_PENDING_BYTES = 8 << 20
+
+
+def comparable(column: pa.ChunkedArray) -> "pa.ChunkedArray | None":
+    """The column as values that Python orders as SQL does, or None if its type has no such form."""
+    if pa.types.is_date32(column.type):
+        return column.cast(pa.int32())
+    if pa.types.is_timestamp(column.type):
+        return column.cast(pa.int64())
+    return column if pa.types.is_integer(column.type) or pa.types.is_string(column.type) else None
+
+
+class TileWriter:
+    """Gathers tiles into few requests. They are stored only once `flush` returns."""
+
+    def __init__(self, objects: Objects, born: int) -> None:
+        self._store = objects.store
+        self._born = born
+        self._pending: dict[str, bytes] = {}
+
+    def write(self, rows: pa.Table, relation: int, keys: Sequence[str]) -> list[Tile]:
+        ordered = {name: column for name in (*keys, PERIOD) if (column := comparable(rows[name])) is not None}
+        step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
+        tiles = []
+        for start in range(0, rows.num_rows, step):
+            key, cut = new_key(self._born), rows.slice(start, step)
+            stored = self._pending[key] = dump_rows(cut)
+            bounds = {name: _bounds(column.slice(start, step)) for name, column in ordered.items()}
+            tiles.append(Tile(key=key, relation=relation, rows=cut.num_rows, size=len(stored), bounds=bounds))
+            if sum(map(len, self._pending.values())) > _PENDING_BYTES:
+                self.flush()
+        return tiles
+
+    def flush(self) -> None:
+        if self._pending:
+            self._store.put(self._pending)
+            self._pending = {}
+
+
+def _bounds(column: pa.ChunkedArray) -> Bounds:
+    low, high = pc.min_max(column).as_py().values()
+    if isinstance(low, str):
+        low = low[:_BOUND_CHARACTERS]
+        if len(high) > _BOUND_CHARACTERS:
+            high = high[:_BOUND_CHARACTERS] + max(high[_BOUND_CHARACTERS:], chr(0x10FFFF))
+    return low, high, column.null_count > 0
+
+
+def in_periods(rows: pa.Table, periods: Iterable[int]) -> pa.Table:
+    return rows.filter(pc.is_in(rows[PERIOD], pa.array(list(periods), pa.int64())))
+
+
+def live_tiles(piece: Piece, relation: int) -> list[Tile]:
+    """A relation's tiles that may have rows in the piece's periods."""
+
+    def lives(tile: Tile) -> bool:
+        low, high, _ = tile.bounds[PERIOD]
+        assert isinstance(low, int) and isinstance(high, int)
+        return low in piece.periods or any(low <= period <= high for period in piece.periods)
+
+    return [tile for tile in piece.tiles if tile.relation == relation and lives(tile)]
+
+
+def read_rows(
+    objects: Objects, pieces: Iterable[Piece], relation: int, wanted: Callable[[Tile], bool] = lambda _: True
+) -> "pa.Table | None":
+    """One relation's rows in the pieces' periods, from the tiles that are wanted; None if there is no such tile."""
+    chosen = [(piece, tile) for piece in pieces for tile in live_tiles(piece, relation) if wanted(tile)]
+    tables = []
+    for (piece, tile), rows in zip(chosen, objects.rows(tile.key for _, tile in chosen), strict=True):
+        low, high, _ = tile.bounds[PERIOD]
+        tables.append(rows if low == high else in_periods(rows, piece.periods))
+    return pa.concat_tables(tables) if tables else None
