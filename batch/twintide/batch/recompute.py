@@ -1,0 +1,125 @@
+"""Recomputing a source's views from raw bytes, in one scan of the archive."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twintide.batch.scope import Work
+from twintide.core.cluster import Batches, Cluster
+from twintide.core.engine import PERIOD
+from twintide.core.errors import TwintideError
+from twintide.core.kernel.duplicates import ARRIVAL, by_id, repeats
+from twintide.core.kernel.merge import merge_pieces
+from twintide.core.kernel.parser import Parsed
+from twintide.core.kernel.run import CHUNK_ROWS, Kernel, Output, chunks, count_periods, gather, load_kernel
+from twintide.core.plan import rejects_name
+from twintide.core.protocol.pin import pin_of
+from twintide.core.protocol.publish import Recomputed
+from twintide.core.state.objects import Objects
+from twintide.core.state.parts import Piece, Tally
+from twintide.core.state.snapshot import Snapshot
+from twintide.core.state.tiles import in_periods
+
+Seen = Counter[tuple[int, int]]
+"""How many records were read, by the first commit of their archive file and by period."""
+Result = tuple[dict[str, Piece], Seen]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What tasks need to know."""
+
+    definitions: str
+    source: str
+    periods: dict[str, frozenset[int]] | None
+    born: int
+
+
+def recompute(pinned: Snapshot, cluster: Cluster, work: Work) -> Recomputed:
+    pin, definitions = pin_of(pinned), pinned.definitions
+    job = _Job(pin.definitions, work.source, work.periods, pin.born)
+    names = [file.name for file in work.files]
+    results: list[Result] = []
+    if names and definitions.sources[work.source].id:
+        # Copies of an event must meet, so parsed events are shuffled by id: cheaper than reading the archive twice.
+        buckets = max(cluster.slots, -(-2 * sum(file.records for file in work.files) // CHUNK_ROWS))
+        results = cluster.shuffle(names, partial(_split_by_id, job, buckets), buckets, partial(_deduplicated, job))
+    elif names:
+        results = cluster.scan(names, partial(_as_read, job))
+    filed = _periods_by_file(work, sum((seen for _, seen in results), Counter()))
+
+    computed = gather(pieces for pieces, _ in results)
+    everything = frozenset(period for periods in filed.values() for period in periods)
+    plans = {plan.name: plan for plan in definitions.plans(work.source)}
+    scope = dict.fromkeys(plans, everything) if work.periods is None else work.periods
+    merges = {
+        (view, period): (plans[view], [Piece(periods={period: Tally()}), computed.get(view, Piece()).within([period])])
+        for view, periods in scope.items()
+        for period in periods
+    }
+    merged = merge_pieces(cluster, merges, pin.born)
+    pieces = {view: {period: merged[view, period] for period in periods} for view, periods in scope.items()}
+    return Recomputed(work.source, pieces, filed if work.periods is None else None)
+
+
+def _periods_by_file(work: Work, seen: Seen) -> dict[str, tuple[int, ...]]:
+    found: dict[int, dict[int, int]] = {file.first: {} for file in work.files}
+    for (commit, period), records in seen.items():
+        found[commit][period] = records
+    for file in work.files:
+        if (records := sum(found[file.first].values())) != file.records:
+            raise TwintideError(
+                f"The archive file {file.name} has {records:,} records, and should have {file.records:,}. "
+                "Nothing was published. Restore the file, and run this again."
+            )
+    return {file.name: tuple(sorted(found[file.first])) for file in work.files}
+
+
+def _parse(job: _Job, kernel: Kernel, batches: Batches, carry: tuple[str, ...]) -> Iterator[tuple[Parsed, Seen]]:
+    for chunk in chunks(batches):
+        for parsed in kernel.parse(job.source, chunk, carry):
+            seen: Seen = Counter()
+            for rows, commit in ((parsed.events, "__commit"), (parsed.rejects, "commit")):
+                counts = rows.group_by([commit, PERIOD], use_threads=False).aggregate([([], "count_all")])
+                seen.update({(row[commit], row[PERIOD]): row["count_all"] for row in counts.to_pylist()})
+            if job.periods is not None and not {period for _, period in seen} <= (
+                wanted := job.periods[rejects_name(job.source)]
+            ):
+                parsed = Parsed(in_periods(parsed.events, wanted), in_periods(parsed.rejects, wanted))
+            yield parsed, seen
+
+
+def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result:
+    kernel = load_kernel(objects, job.definitions)
+    output = Output(kernel, objects, job.born, job.periods)
+    total: Seen = Counter()
+    for parsed, seen in _parse(job, kernel, batches, ("commit",)):
+        output.add(job.source, parsed)
+        total += seen
+    return output.finish(), total
+
+
+def _split_by_id(job: _Job, buckets: int, objects: Objects, batches: Batches) -> Iterator[tuple[int, bytes]]:
+    kernel = load_kernel(objects, job.definitions)
+    for parsed, seen in _parse(job, kernel, batches, ARRIVAL):
+        no_events, no_rejects = parsed.events.schema.empty_table(), parsed.rejects.schema.empty_table()
+        for bucket, events in by_id(kernel.db, parsed.events, kernel.definitions.sources[job.source].id, buckets):
+            yield bucket, pickle.dumps((Parsed(events, no_rejects), Counter()))
+        yield seen.total() % buckets, pickle.dumps((Parsed(no_events, parsed.rejects), seen))
+
+
+def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Result:
+    kernel = load_kernel(objects, job.definitions)
+    shares: list[tuple[Parsed, Seen]] = [pickle.loads(share) for share in stored]
+    events = pa.concat_tables(parsed.events for parsed, _ in shares)
+    rejects = pa.concat_tables(parsed.rejects for parsed, _ in shares)
+    repeated = repeats(kernel.db, events, kernel.definitions.sources[job.source].id)
+    duplicates = count_periods(events.select([PERIOD]).filter(repeated))
+    output = Output(kernel, objects, job.born, job.periods)
+    output.add(job.source, Parsed(events.filter(pc.invert(repeated)) if duplicates else events, rejects), duplicates)
+    return output.finish(), sum((seen for _, seen in shares), Counter())

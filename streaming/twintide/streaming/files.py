@@ -1,0 +1,80 @@
+"""Committing what has landed in a source's files."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from twintide.core.cluster import ARCHIVED, Cluster, archive_name
+from twintide.core.inputs.landing import Landing
+from twintide.core.kernel.run import gather
+from twintide.core.protocol.commit import Writer
+from twintide.core.state.manifest import Gap, Manifest
+from twintide.core.state.parts import Ledger
+from twintide.streaming.tasks import speed_task
+
+log = logging.getLogger(__name__)
+BYTES_A_SLOT = 96 << 20
+
+
+class FileFeed:
+    def __init__(self, writer: Writer, cluster: Cluster, root: Path, source: str) -> None:
+        snapshot = writer.snapshot
+        self._writer, self._cluster, self._source = writer, cluster, source
+        self._ledger = snapshot.objects.part(Ledger, snapshot.manifest.sources[source].ledger)
+        self.landing = Landing(root, snapshot.definitions.sources[source], dict(self._ledger.files))
+
+    def commits(self, *, complete: bool) -> Iterator[int]:
+        """Commit what is new, in bounded steps, and yield each one's number of records."""
+        tables = self.landing.read(complete=complete)
+        while records := self._commit(tables):
+            yield records
+
+    def _commit(self, tables: Iterator[pa.Table]) -> int:
+        snapshot, source = self._writer.snapshot, self._source
+        born, pieces = snapshot.born(), {}
+        name = archive_name(source, born)
+        # Files change, so their bytes are archived first, and the commit reads that copy.
+        if self._archive(tables, name, snapshot.manifest.head + 1):
+            assert snapshot.manifest.definitions
+            pieces = gather(
+                self._cluster.scan([name], partial(speed_task, snapshot.manifest.definitions, [source], born))
+            )
+
+        known = {gap.detail: gap for gap in snapshot.manifest.sources[source].gaps if gap.kind == "stopped"}
+        stopped = set(self.landing.stopped.values())
+        ledger = self.landing.ledger
+        if ledger == self._ledger and stopped == known.keys():
+            return 0
+        for why in sorted(stopped - known.keys()):
+            log.warning("%s", why)
+            known[why] = Gap(kind="stopped", detail=why, noticed=snapshot.objects.clock())
+        key = snapshot.objects.write(ledger, born)
+
+        def advance(manifest: Manifest) -> Manifest:
+            others = (gap for gap in manifest.sources[source].gaps if gap.kind != "stopped")
+            return manifest.with_source(source, ledger=key, gaps=(*others, *(known[why] for why in sorted(stopped))))
+
+        records = self._writer.commit(pieces, born, {source: name}, advance)
+        self._ledger = ledger
+        return records
+
+    def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
+        filled = (table for table in tables if table.num_rows)
+        if (table := next(filled, None)) is None:
+            return False
+        room = BYTES_A_SLOT * self._cluster.slots
+        settings = {"compression": "zstd", "use_dictionary": ["header", "origin"], "write_statistics": False}
+        with TemporaryDirectory(prefix="twintide-") as folder:
+            path = Path(folder, "records.parquet")
+            with pq.ParquetWriter(path, ARCHIVED, **settings) as parquet:
+                while table is not None:
+                    parquet.write_table(table.append_column("commit", pa.repeat(commit, table.num_rows)))
+                    room -= table["value"].nbytes
+                    table = next(filled, None) if room > 0 else None
+            self._cluster.add_file(path, name)
+        return True

@@ -1,0 +1,106 @@
+"""The stream: the writer, its feeds, and the upkeep beside them."""
+
+import logging
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Event, Lock
+
+from twintide.core.errors import TwintideError
+from twintide.core.protocol.collect import collect
+from twintide.core.protocol.commit import LEASE_MS, Writer
+from twintide.core.protocol.fold import fold
+from twintide.core.protocol.seal import seal
+from twintide.core.protocol.swap import Conflict
+from twintide.core.protocol.upkeep import every, finish
+from twintide.core.state.objects import Objects
+from twintide.core.state.snapshot import read_snapshot
+from twintide.spark.cluster import SparkCluster
+from twintide.streaming.files import FileFeed
+from twintide.streaming.kafka import KafkaFeed
+
+log = logging.getLogger(__name__)
+POLL_SECONDS = 0.5
+FOLD_SECONDS = 3
+SEAL_SECONDS = 60
+REPORT_SECONDS = 5
+
+
+class Stream:
+    def __init__(self, objects: Objects, cluster: SparkCluster, root: Path, stop: Event, *, once: bool) -> None:
+        """Once `stop` is set, the stream finishes its commit and returns. With `once`, it takes only what is there."""
+        self._objects, self._cluster, self._root, self._stop, self._once = objects, cluster, root, stop, once
+        self._turn = Lock()
+        self._reported_at = 0.0
+        self.records = 0
+
+    def run(self, *, displace: bool = True) -> None:
+        objects, cluster = self._objects, self._cluster
+        writer = Writer.claim(objects, displace=displace)
+        with ExitStack() as stack:
+            stack.callback(writer.release)
+            stack.enter_context(every(LEASE_MS / 3000, writer.renew))
+            stack.enter_context(every(FOLD_SECONDS, lambda: fold(objects, cluster)))
+            stack.enter_context(every(SEAL_SECONDS, lambda: (seal(objects, cluster), collect(objects, cluster))))
+            while True:
+                try:
+                    self._follow(writer)
+                    break
+                except Conflict as conflict:
+                    log.info("%s Going on from commit %d.", conflict, writer.snapshot.manifest.head)
+                    writer.refresh()
+        for chore in (seal, fold, collect):
+            finish(chore, objects, cluster)
+        log.info("Read %s records; the head is commit %d.", f"{self.records:,}", writer.snapshot.manifest.head)
+
+    def _follow(self, writer: Writer) -> None:
+        """Commit under one set of definitions."""
+        sources, topics = writer.snapshot.definitions.sources, self._cluster.topics
+        files = [FileFeed(writer, self._cluster, self._root, name) for name, each in sources.items() if each.files]
+        for name in (name for name, source in sources.items() if not source.files and not topics):
+            log.warning("The source %s has only a topic, and this profile has no Kafka. Try --profile stack.", name)
+        self._read_files(files)
+        with ExitStack() as stack:
+            feed = None
+            if topics and any(source.kafka for source in sources.values()) and not self._stop.is_set():
+                feed = KafkaFeed(writer, self._cluster, topics, self._turn, self._report)
+                feed.start(once=self._once)
+                stack.callback(feed.close)
+            if not self._once:
+                log.info("The stream is running. Stop it with Ctrl-C.")
+            while not self._stop.is_set() and self._wait(feed):
+                if not self._once:
+                    self._read_files(files)
+                    with self._turn:
+                        writer.verify(read_snapshot(self._objects).manifest)
+                        if feed:
+                            feed.verify()
+
+    def _wait(self, feed: KafkaFeed | None) -> bool:
+        """Pause, and say whether to go on."""
+        if feed:
+            return feed.running(POLL_SECONDS)
+        return not self._once and not self._stop.wait(POLL_SECONDS)
+
+    def _read_files(self, feeds: list[FileFeed]) -> None:
+        for feed in feeds:
+            commits = feed.commits(complete=self._once)
+            while not self._stop.is_set():
+                with self._turn:
+                    if (records := next(commits, None)) is None:
+                        break
+                    self._report(records)
+
+    def _report(self, records: int) -> None:
+        self.records += records
+        if records and time.monotonic() - self._reported_at >= REPORT_SECONDS:
+            self._reported_at = time.monotonic()
+            log.info("Committed %s records so far.", f"{self.records:,}")
+
+
+def require_no_stopped_files(objects: Objects) -> None:
+    snapshot = read_snapshot(objects)
+    states = (snapshot.manifest.sources[name] for name, source in snapshot.definitions.sources.items() if source.files)
+    if stopped := [gap.detail for state in states for gap in state.gaps if gap.kind == "stopped"]:
+        more = f" `twintide status` names {len(stopped) - 1} more." * (len(stopped) > 1)
+        raise TwintideError(f"Everything else was read, but {stopped[0]}{more}")
