@@ -1,0 +1,5 @@
+"""`python -m twintide.cli`."""
+
+from twintide.cli.main import main
+
+main()

@@ -1,0 +1,217 @@
+"""Commands that change what is stored."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from twintide.cli.authoring import SourceArgument, file_records
+from twintide.cli.options import chosen, topics_of
+from twintide.cli.output import Format, FormatOption, show
+from twintide.core.errors import TwintideError, UsageError
+
+if TYPE_CHECKING:
+    from twintide.batch.scope import Request
+    from twintide.core.project.folder import Project
+    from twintide.core.state.objects import Objects
+    from twintide.core.state.snapshot import Snapshot
+    from twintide.spark.cluster import SparkCluster
+
+log = logging.getLogger(__name__)
+
+
+def _apply(project: "Project") -> "tuple[Snapshot, Snapshot]":
+    """The snapshots before and after."""
+    from twintide.core.compiler.project import compile_project
+    from twintide.core.protocol.apply import apply
+    from twintide.core.state.objects import open_objects
+    from twintide.core.state.snapshot import read_snapshot
+
+    compiled, objects = compile_project(project), open_objects(project.address)
+    return read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables)
+
+
+def _prepare(project: "Project") -> "Snapshot":
+    """Bring the store up to date for a job: with the whole project where that is safe, else with its tables."""
+    from twintide.core.compiler.project import with_current_tables
+    from twintide.core.protocol.apply import apply_over
+    from twintide.core.protocol.swap import Conflict
+    from twintide.core.state.objects import open_objects
+    from twintide.core.state.snapshot import read_snapshot
+
+    while not project.built_in and (snapshot := read_snapshot(open_objects(project.address))).manifest.definitions:
+        if not snapshot.definitions.tables:
+            return snapshot
+        compiled = with_current_tables(project.root, snapshot.definitions)
+        with suppress(Conflict):
+            return apply_over(snapshot, compiled.definitions, compiled.tables)
+    return _apply(project)[1]
+
+
+@contextmanager
+def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["SparkCluster"]:
+    from twintide.spark.cluster import SparkCluster
+    from twintide.spark.session import spark_session
+
+    with topics_of(project) as topics:
+        # A missing broker shows at once, and not after Spark has started.
+        for source in snapshot.definitions.sources.values():
+            if topics and source.kafka:
+                topics.identity(source.kafka.topic)
+        log.info("Starting Spark.")
+        with spark_session(project, job, verbose=chosen.verbose) as spark:
+            yield SparkCluster(spark, project.address, project.archive, topics)
+
+
+def apply(project: "Project", format: FormatOption = Format.table) -> None:
+    """Make the project's sources, tables and views live. A running stream takes them up."""
+    before, after = _apply(project)
+    old, new = before.manifest.views, after.manifest.views
+    changes = dict.fromkeys(before.definitions.views, "removed")
+    for name, plan in after.definitions.views.items():
+        if name not in old or old[name].id != new[name].id:
+            changes[name] = ("replaced" if name in old else "added") + "; run batch to build it" * bool(
+                after.building(plan)
+            )
+        elif old[name].basis != new[name].basis:
+            changes[name] = "input changed; run batch to recompute it"
+        else:
+            changes[name] = "unchanged" if plan == before.definitions.views[name] else "updated"
+    show(format, {"views": changes}, [{"view": name, "change": change} for name, change in changes.items()])
+
+
+def send(
+    project: "Project",
+    source: SourceArgument,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False)],
+) -> None:
+    """Produce files' records to a source's topic, and wait until Kafka has confirmed each."""
+    from rich.console import Console
+
+    from twintide.core.inputs.send import send
+
+    spec = project.source(source)
+    if spec.kafka is None:
+        raise UsageError(f"The source {source} has no topic. Give it kafka: {{topic: NAME}} in twintide.yaml.")
+    with topics_of(project) as topics, Console(stderr=True).status("Sending") as progress:
+        if topics is None:
+            raise UsageError(f"The profile {project.profile_name} has no Kafka. Try --profile stack.")
+        sent = 0
+        for count in send(topics, spec.kafka.topic, (table for file in files for table in file_records(file, spec))):
+            progress.update(f"Sent {(sent := sent + count):,} records")
+    log.info("Sent %s records to %s.", f"{sent:,}", spec.kafka.topic)
+
+
+def stream(
+    project: "Project", once: Annotated[bool, typer.Option("--once", help="Take what is there, and stop.")] = False
+) -> None:
+    """Run the speed layer. On Ctrl-C or SIGTERM it finishes its commit and stops."""
+    stop = Event()
+
+    def listen() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, ask_to_stop)
+
+    def ask_to_stop(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    listen()
+    from twintide.streaming.job import Stream, require_no_stopped_files
+
+    snapshot = _prepare(project)
+    with _cluster(project, snapshot, "stream") as cluster:
+        listen()  # Spark has taken SIGINT for itself.
+        Stream(snapshot.objects, cluster, project.root, stop, once=once).run()
+    if once:
+        require_no_stopped_files(snapshot.objects)
+
+
+def batch(project: "Project", format: FormatOption = Format.table) -> None:
+    """Recompute whatever is dirty from the raw archive, and publish it."""
+    from twintide.batch.scope import Request
+
+    _recompute(project, _prepare(project), Request(), format)
+
+
+def backfill(
+    project: "Project",
+    first: Annotated[datetime, typer.Option("--from", metavar="DAY", formats=["%Y-%m-%d"], help="The first day.")],
+    last: Annotated[datetime, typer.Option("--to", metavar="DAY", formats=["%Y-%m-%d"], help="The last day.")],
+    view: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this view; can be repeated.")] = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Recompute days from the raw archive, dirty or not."""
+    from twintide.batch.scope import Request
+
+    if first > last:
+        raise UsageError(f"--from {first.date()} is after --to {last.date()}.")
+    snapshot = _prepare(project)
+    views = tuple(snapshot.plan(name).name for name in view or ())
+    _recompute(project, snapshot, Request((first.date(), last.date()), views), format)
+
+
+def _recompute(project: "Project", snapshot: "Snapshot", request: "Request", format: Format) -> None:
+    from twintide.batch.run import run_batch
+    from twintide.core.kernel.periods import moment
+    from twintide.core.protocol.collect import collect
+    from twintide.core.protocol.upkeep import finish
+    from twintide.streaming.job import require_no_stopped_files
+
+    objects, zone = snapshot.objects, snapshot.definitions.zone
+    with _cluster(project, snapshot, "batch") as cluster:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Giving up the pin spares the next run a wait.
+        _commit_waiting_input(project, objects, cluster)
+        outcome = run_batch(objects, cluster, request)
+        finish(collect, objects, cluster)
+    rows = [
+        {"source": source, "period": moment(period, zone).isoformat(), **tally.model_dump(exclude={"failed", "error"})}
+        for source, tallies in outcome.published.items()
+        for period, tally in sorted(tallies.items())
+    ]
+    show(format, {"published": rows}, rows)
+    log.info("Published %d period%s.", len(rows), "s" * (len(rows) != 1))
+    for source, periods in outcome.held.items():
+        days = ", ".join(sorted({str(moment(period, zone).date()) for period in periods}))
+        raise TwintideError(
+            f"{source} keeps the stream's answer for {days}: Kafka dropped records before they were archived. "
+            f"To recompute without them, run `twintide accept-gap {source} --recompute`."
+        )
+    require_no_stopped_files(objects)
+
+
+def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "SparkCluster") -> None:
+    from twintide.core.protocol.commit import Displaced
+    from twintide.streaming.job import Stream
+
+    try:
+        Stream(objects, cluster, project.root, Event(), once=True).run(displace=False)
+    except Displaced:
+        log.info("A stream is running, so this run covers what it has committed.")
+
+
+def accept_gap(
+    project: "Project",
+    source: SourceArgument,
+    recompute: Annotated[
+        bool, typer.Option("--recompute", help="Also recompute periods without records that missed the archive.")
+    ] = False,
+) -> None:
+    """Go on past input that Kafka dropped. Answers then report the gap."""
+    from twintide.core.protocol.gaps import accept
+
+    project.source(source)
+    snapshot = _prepare(project)
+    if source not in snapshot.definitions.sources:
+        raise UsageError(f"The source {source} isn't live. Run `twintide apply` first.")
+    kafka = snapshot.definitions.sources[source].kafka
+    with topics_of(project) as topics:
+        extent = topics.require(kafka.topic) if topics and kafka else None
+    gaps = accept(snapshot.objects, source, extent, recompute=recompute)
+    log.info("\n".join(f"Accepted: {gap.detail}" for gap in gaps) or f"{source} has no gap to accept.")

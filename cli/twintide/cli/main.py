@@ -1,0 +1,62 @@
+"""The `twintide` command. Its modules import what is heavy only when a command runs."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from twintide.cli import authoring, jobs, queries, scaffold, stack
+from twintide.cli.options import FolderOption, ProfileOption, VerboseOption, choose, chosen, on_project
+from twintide.core.errors import TwintideError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+app.command(rich_help_panel="Write")(scaffold.init)
+for panel, commands in {
+    "Write": (authoring.check, authoring.explain, authoring.parse),
+    "Run": (jobs.send, jobs.stream, jobs.batch, jobs.backfill, jobs.apply, jobs.accept_gap),
+    "Read": (queries.query, queries.diff, queries.status, queries.rejects, queries.serve),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(on_project(command))
+app.add_typer(stack.app, name="stack", rich_help_panel="Run")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"twintide {version('twintide')}")
+        raise typer.Exit
+
+
+@app.callback()
+def twintide(
+    profile: ProfileOption = None,
+    folder: FolderOption = None,
+    verbose: VerboseOption = False,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """One SQL view, kept fresh by a stream and made exact by a batch layer."""
+    chosen.profile, chosen.folder, chosen.verbose = None, None, False
+    choose(profile, folder, verbose)
+
+
+def main() -> None:
+    """The one place where errors are printed."""
+    logging.getLogger("twintide").addHandler(logging.StreamHandler())
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        app()
+    except Exception as error:
+        if chosen.verbose:
+            logging.getLogger("twintide").exception("")
+        if isinstance(error, TwintideError):
+            message = str(error)
+        elif isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        else:
+            message = f"Unexpected {type(error).__name__}: {str(error).partition(chr(10))[0]} (--verbose shows where)"
+        typer.echo(message, err=True)
+        sys.exit(getattr(error, "exit_status", 1))

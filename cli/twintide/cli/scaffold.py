@@ -1,0 +1,5 @@
+"""`twintide init`."""
+
+
+def init() -> None:
+    """Write a working project."""
