@@ -1,0 +1,1 @@
+"""Twintide measured against its peers, on one workload with checked answers."""
