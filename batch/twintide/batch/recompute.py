@@ -1,7 +1,7 @@
 """Recomputing a source's views from raw bytes, in one scan of the archive."""
 
 import pickle
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -68,7 +68,7 @@ def recompute(pinned: Snapshot, cluster: Cluster, work: Work) -> Recomputed:
 
 
 def _periods_by_file(work: Work, seen: Seen) -> dict[str, tuple[int, ...]]:
-    found: dict[int, dict[int, int]] = {file.first: {} for file in work.files}
+    found: defaultdict[int, dict[int, int]] = defaultdict(dict)
     for (commit, period), records in seen.items():
         found[commit][period] = records
     for file in work.files:

@@ -4,12 +4,13 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from twintide.batch.recompute import recompute
 from twintide.batch.scope import Request, choose
 from twintide.core.cluster import Cluster
 from twintide.core.plan import rejects_name
-from twintide.core.protocol.pin import LEASE_MS, release_pin, renew_pin, require_pin, take_pin
+from twintide.core.protocol.pin import LEASE_MS, PinLost, release_pin, renew_pin, require_pin, take_pin
 from twintide.core.protocol.publish import publish
 from twintide.core.protocol.seal import seal
 from twintide.core.protocol.swap import Conflict
@@ -36,12 +37,17 @@ def run_batch(objects: Objects, cluster: Cluster, request: Request) -> Outcome:
     while pinned is None:
         time.sleep(1)
         pinned = take_pin(objects)
-    held = pinned
     try:
-        with every(LEASE_MS / 4000, lambda: renew_pin(held)):
+        with every(LEASE_MS / 4000, partial(_keep, pinned)):
             return run_pinned(pinned, cluster, request)
     finally:
         release_pin(pinned)
+
+
+def _keep(pinned: Snapshot) -> None:
+    """Publishing also ends a pin, so only the run itself can tell that one was lost."""
+    with suppress(PinLost):
+        renew_pin(pinned)
 
 
 def run_pinned(pinned: Snapshot, cluster: Cluster, request: Request) -> Outcome:

@@ -36,7 +36,7 @@ def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) ->
     plans = [plan for plan in definitions.plans(source) if plan.name in request.views or not request.views]
     files = tuple(file for file in sealed.catalog(source).files if file.last <= pinned.manifest.head)
     holes = [gap for gap in sealed.manifest.sources[source].gaps if gap.kind == "unsealed" and not gap.accepted]
-    clock = definitions.sources[source].clock(definitions.zone)
+    clock = definitions.clock(source)
     if plans and any(file.clock != clock for file in files):
         if holes:
             raise TwintideError(

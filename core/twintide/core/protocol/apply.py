@@ -49,4 +49,7 @@ def _switch(old: str | None, new: str, definitions: Definitions, manifest: Manif
                 state = ViewState(id=new_id(), fingerprint=fingerprint, basis="", since=since)
             views[plan.name] = state.but(basis=definitions.basis(plan))
     sources = dict.fromkeys(definitions.sources, SourceState()) | manifest.sources
+    for source in definitions.sources:
+        gaps = tuple(gap.under(definitions.clock(source)) for gap in sources[source].gaps)
+        sources[source] = sources[source].but(gaps=gaps)
     return manifest.but(definitions=new, sources=sources, views=views)

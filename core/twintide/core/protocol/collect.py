@@ -53,6 +53,7 @@ def named_keys(snapshot: Snapshot) -> Iterator[str | None]:
     """Every object and archive file that a manifest leads to."""
     manifest, objects, pin = snapshot.manifest, snapshot.objects, snapshot.manifest.pin
     yield manifest.garbage.keys if manifest.garbage else None
+    yield from pin.histories if pin else ()
     for key in (manifest.definitions, pin.definitions if pin else None):
         yield key
         yield from (table.rows for table in objects.part(Definitions, key).tables.values())

@@ -5,7 +5,7 @@ from typing import Self
 
 from twintide.core.errors import TwintideError
 from twintide.core.plan import rejects_name
-from twintide.core.protocol.swap import Conflict, new_id, swap
+from twintide.core.protocol.swap import Conflict, new_id, require, swap
 from twintide.core.state.manifest import Lease, Manifest, Position, Segment
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Index, Input, Piece, Range
@@ -62,6 +62,8 @@ class Writer:
             raise Displaced
         if manifest.definitions != self.snapshot.manifest.definitions:
             raise Redefined("The project was applied again.")
+        for name, source in self.snapshot.manifest.sources.items():
+            require(manifest.sources[name].topics == source.topics, f"A gap in {name} was accepted.")
 
     def commit(
         self,
@@ -80,7 +82,7 @@ class Writer:
             Input(
                 commit=number,
                 source=source,
-                clock=snapshot.definitions.sources[source].clock(snapshot.definitions.zone),
+                clock=snapshot.definitions.clock(source),
                 records=sum(tally.read for tally in intake.periods.values()),
                 periods=tuple(intake.periods),
                 range=origin if isinstance(origin, Range) else None,

@@ -28,17 +28,25 @@ def resume(position: Position | None, extent: Extent) -> tuple[Position, str | N
 
 def require_whole(snapshot: Snapshot, source: str, extent: Extent) -> Position:
     """The position to read on from. If input is gone, record that for answers to report, and raise."""
-    position, loss = resume(snapshot.manifest.sources[source].topics.get(extent.topic), extent)
-    if loss:
-        gap = Gap(kind="unread", detail=loss, noticed=snapshot.objects.clock())
-        swap(snapshot.objects, lambda manifest: _with_gap(manifest, source, gap))
-        raise TwintideError(f"{loss} To go on without it, run `twintide accept-gap {source}`.")
-    return position
+    topics = snapshot.manifest.sources[source].topics
+    position, loss = resume(topics.get(extent.topic), extent)
+    if not loss:
+        return position
+    gap = Gap(kind="unread", detail=loss, noticed=snapshot.objects.clock())
+
+    def record(manifest: Manifest) -> Manifest:
+        # Kafka may have dropped only what another writer has read since the snapshot.
+        require(manifest.sources[source].topics == topics, "The position moved on meanwhile.")
+        return _with_gap(manifest, source, gap)
+
+    swap(snapshot.objects, record)
+    raise TwintideError(f"{loss} To go on without it, run `twintide accept-gap {source}`.")
 
 
 def accept(objects: Objects, source: str, extent: Extent | None, *, recompute: bool = False) -> list[Gap]:
     """Move the position past unread input. With `recompute`, also give up what only the stream has counted."""
-    before = read_snapshot(objects).manifest.sources[source]
+    snapshot = read_snapshot(objects)
+    before, clock = snapshot.manifest.sources[source], snapshot.definitions.clock(source)
     accepted = [gap for gap in before.gaps if recompute and gap.kind == "unsealed" and not gap.accepted]
     topics, unread = dict(before.topics), None
     if extent:
@@ -48,11 +56,12 @@ def accept(objects: Objects, source: str, extent: Extent | None, *, recompute: b
             unread = Gap(kind="unread", detail=loss, noticed=objects.clock(), accepted=True)
 
     def change(manifest: Manifest) -> Manifest:
+        require(manifest.definitions == snapshot.manifest.definitions, "The project was applied meanwhile. Try again.")
         if unread:
             require(manifest.sources[source].topics == before.topics, "The stream moved on meanwhile. Try again.")
             manifest = _with_gap(manifest.with_source(source, topics=topics), source, unread)
-        gaps = manifest.sources[source].gaps
-        return manifest.with_source(source, gaps=tuple(g.but(accepted=True) if g in accepted else g for g in gaps))
+        gaps = (gap.but(accepted=True) if gap in accepted else gap for gap in manifest.sources[source].gaps)
+        return manifest.with_source(source, gaps=tuple(gap.under(clock) for gap in gaps))
 
     swap(objects, change)
     return [*accepted, *filter(None, [unread])]

@@ -23,9 +23,14 @@ def take_pin(objects: Objects) -> Snapshot | None:
         if manifest.pin and manifest.pin.expires > now:
             return manifest
         assert manifest.definitions
-        born, cut = max(now, manifest.floor), manifest.head
         pin = Pin(
-            id=lease, expires=now + LEASE_MS, born=born, cut=cut, definitions=manifest.definitions, speed=manifest.speed
+            id=lease,
+            expires=now + LEASE_MS,
+            born=max(now, manifest.floor),
+            cut=manifest.head,
+            definitions=manifest.definitions,
+            speed=manifest.speed,
+            histories=tuple(view.history for view in manifest.views.values() if view.history),
         )
         return manifest.but(pin=pin)
 

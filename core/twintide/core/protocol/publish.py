@@ -58,7 +58,7 @@ def _history(pinned: Snapshot, view: str, pieces: Mapping[int, Piece], *, whole:
 
 
 def _refiled(pinned: Snapshot, current: Snapshot, result: Recomputed) -> Catalog:
-    clock, periods = pinned.definitions.sources[result.source].clock(pinned.definitions.zone), result.refiled or {}
+    clock, periods = pinned.definitions.clock(result.source), result.refiled or {}
     files = current.catalog(result.source).files
     return Catalog(files=tuple(f.but(clock=clock, periods=periods[f.name]) if f.name in periods else f for f in files))
 

@@ -32,7 +32,7 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
                 f"Kafka dropped {missing:,} records of the topic {group[0].range.topic} "
                 f"(commits {file.first} to {file.last}) before they were archived."
             )
-            gap = Gap(kind="unsealed", detail=detail, noticed=objects.clock(), periods=file.periods)
+            gap = Gap(kind="unsealed", detail=detail, noticed=objects.clock(), periods=file.periods, clock=file.clock)
             gaps.setdefault(source, []).append(gap)
     longer = {source: Catalog(files=(*snapshot.catalog(source).files, *added)) for source, added in files.items()}
     catalogs = objects.write_all(longer, born)

@@ -22,6 +22,9 @@ class Definitions(Model):
         """What is computed from a source: its hidden view of rejects, then the user's views."""
         return [rejects_plan(source), *(plan for plan in self.views.values() if plan.source == source)]
 
+    def clock(self, source: str) -> str:
+        return self.sources[source].clock(self.zone)
+
     def basis(self, plan: Plan) -> str:
         parser = self.sources[plan.source].parser(self.zone)
         return fingerprint(parser, [self.tables[name].digest for name in plan.tables])

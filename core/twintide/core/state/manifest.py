@@ -29,6 +29,8 @@ class Pin(Lease):
     cut: int
     definitions: str
     speed: tuple[Segment, ...]
+    histories: tuple[str, ...] = ()
+    """The views' histories at the cut, which the run reads even if a view is edited meanwhile."""
 
 
 class ViewState(Model):
@@ -55,7 +57,15 @@ class Gap(Model):
     noticed: int
     periods: tuple[int, ...] = ()
     """Known only where the stream had read the records."""
+    clock: str = ""
+    """The source's clock that gave those periods."""
     accepted: bool = False
+
+    def under(self, clock: str) -> "Gap":
+        """Records that were given up can't be read again, so under another clock their periods are unknown."""
+        if self.kind == "unsealed" and self.accepted and self.clock != clock:
+            return self.but(kind="unread", periods=(), clock="")
+        return self
 
 
 class SourceState(Model):

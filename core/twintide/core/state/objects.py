@@ -64,6 +64,8 @@ def load_rows(stored: bytes) -> pa.Table:
 
 
 def _body(stored: bytes) -> pa.Buffer:
+    if not stored.startswith(_STAMP[:4]):
+        raise TwintideError("The store holds a value that Twintide didn't write. Restore the store from a backup.")
     if not stored.startswith(_STAMP):
         version = int.from_bytes(stored[4:8], "big")
         raise TwintideError(f"The store holds format {version}, and this Twintide reads {FORMAT}. Upgrade Twintide.")

@@ -83,4 +83,8 @@ def read_rows(
     for (piece, tile), rows in zip(chosen, objects.rows(tile.key for _, tile in chosen), strict=True):
         low, high, _ = tile.bounds[PERIOD]
         tables.append(rows if low == high else in_periods(rows, piece.periods))
-    return pa.concat_tables(tables) if tables else None
+    if not tables:
+        return None
+    # An engine labels instants with its own zone, which says nothing about their values.
+    schema = tables[0].schema
+    return pa.concat_tables(rows if rows.schema == schema else rows.cast(schema) for rows in tables)
