@@ -81,7 +81,7 @@ def wait_for(count: int, reader: Reader, stream: "subprocess.Popen[bytes]") -> N
     while stream.poll() is None and time.monotonic() - start < PATIENCE_SECONDS:
         with suppress(TwintideError):  # The store is empty until the stream has applied the project.
             if reader.query("SELECT coalesce(sum(events), 0) FROM daily").rows[0][0].as_py() >= count:
-                print(f"(in the answer after {time.monotonic() - start:.1f} s)", flush=True)
+                print(f"(waited {time.monotonic() - start:.1f} s for the stream)", flush=True)
                 return
         time.sleep(0.2)
     sys.exit(f"The stream didn't reach {count:,} events. It said:\n{Path('stream.log').read_text()}")
