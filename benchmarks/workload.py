@@ -1,7 +1,7 @@
 """The `signal` workload: a mobile network's signalling events as files and as a topic, and their right answers."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing import get_context
@@ -29,6 +29,9 @@ KEYS = {
     "subscribers": ("msisdn",),
     "by_day": ("day", "province"),
 }
+
+Consume = Callable[[str, Mapping[str, pa.Table]], float]
+"""Reads a whole topic into HBase, checks the views against the oracle's, and returns the seconds that reading took."""
 
 _HOUR_MS = 3_600_000
 _EVENTS_A_FILE = 250_000

@@ -18,3 +18,7 @@ sources:
       ip: varchar
     time: ts
     id: [event_id]
+
+profiles:
+  stack:
+    spark: {master: "local[2]"}

@@ -64,7 +64,6 @@ def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["Sp
         for source in snapshot.definitions.sources.values():
             if topics and source.kafka:
                 topics.identity(source.kafka.topic)
-        log.info("Starting Spark.")
         with spark_session(project, job, verbose=chosen.verbose) as spark:
             yield SparkCluster(spark, project.address, project.archive, topics)
 
@@ -167,7 +166,7 @@ def _recompute(project: "Project", snapshot: "Snapshot", request: "Request", for
     objects, zone = snapshot.objects, snapshot.definitions.zone
     with _cluster(project, snapshot, "batch") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Giving up the pin spares the next run a wait.
-        _commit_waiting_input(project, objects, cluster)
+        unread = _commit_waiting_input(project, objects, cluster)
         outcome = run_batch(objects, cluster, request)
         finish(collect, objects, cluster)
     rows = [
@@ -183,10 +182,13 @@ def _recompute(project: "Project", snapshot: "Snapshot", request: "Request", for
             f"{source} keeps the stream's answer for {days}: Kafka dropped records before they were archived. "
             f"To recompute without them, run `twintide accept-gap {source} --recompute`."
         )
+    if unread:
+        raise unread
     require_no_stopped_files(objects)
 
 
-def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "SparkCluster") -> None:
+def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "SparkCluster") -> TwintideError | None:
+    """Why the input couldn't be read, if so. That is no reason to leave what was committed unarchived."""
     from twintide.core.protocol.commit import Displaced
     from twintide.streaming.job import Stream
 
@@ -194,6 +196,9 @@ def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "Spar
         Stream(objects, cluster, project.root, Event(), once=True).run(displace=False)
     except Displaced:
         log.info("A stream is running, so this run covers what it has committed.")
+    except TwintideError as error:
+        return error
+    return None
 
 
 def accept_gap(

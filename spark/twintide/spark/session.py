@@ -71,6 +71,7 @@ def spark_session(project: Project, job: str, *, verbose: bool = False) -> Itera
         settings["spark.yarn.queue"] = profile.spark.queue
     conf = SparkConf(loadDefaults=False).setAll(list((settings | profile.spark.conf).items()))
 
+    logging.getLogger(__name__).info("Starting Spark.")
     log = project.state_folder / "spark.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack, explained(log):

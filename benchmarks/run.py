@@ -1,0 +1,62 @@
+"""Stream throughput from Kafka to HBase, beside the peers: `python -m benchmarks.run`, with the stack up."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from importlib import import_module
+from multiprocessing import get_context
+from statistics import median
+from typing import Annotated
+from uuid import uuid4
+
+import pyarrow as pa
+import typer
+
+from benchmarks.workload import drop_topic, generate, load_topic, oracle
+from twintide.cli.output import Format, show
+from twintide.infra.home import home
+
+ENGINES = {"twintide": "benchmarks.own", "hand-written": "benchmarks.handwritten"}
+WARM_UP_EVENTS = 1_000_000
+
+
+def _measure(name: str, inputs: Sequence[tuple[str, Mapping[str, pa.Table]]]) -> list[float]:
+    """The seconds for each input but the first, which warms up the JVM and the Python workers."""
+    seconds = []
+    with import_module(ENGINES[name]).engine() as consume:
+        for run, (topic, expected) in enumerate(inputs):
+            seconds.append(consume(topic, expected))
+            typer.echo(f"{name}, {f'run {run}' if run else 'warm-up'}: {seconds[-1]:.1f} s, answers checked", err=True)
+    return seconds[1:]
+
+
+def main(
+    events: int = 4_000_000,
+    subscribers: int = 200_000,
+    runs: int = 3,
+    engine: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(ENGINES)}; by default all.")] = None,
+) -> None:
+    with ExitStack() as stack:
+        inputs = []
+        for size, repeats in ((min(events, WARM_UP_EVENTS), 1), (events, runs)):
+            typer.echo(f"Loading {size:,} events into Kafka.", err=True)
+            files, topic = generate(home() / "benchmarks", size, subscribers), f"bench-{uuid4().hex[:8]}"
+            load_topic(files, topic)
+            stack.callback(drop_topic, topic)
+            inputs += [(topic, oracle(files))] * repeats
+        rates = {}
+        for name in engine or ENGINES:
+            # Each engine has a process, and so a JVM, of its own.
+            with ProcessPoolExecutor(1, get_context("spawn")) as child:
+                rates[name] = [round(events / seconds) for seconds in child.submit(_measure, name, inputs).result()]
+    first = median(next(iter(rates.values())))
+    rows = [
+        {"engine": name, "events/s": round(median(each)), "least": min(each), "most": max(each)}
+        | {f"{next(iter(rates))} is": f"{first / median(each):.1f}x"}
+        for name, each in rates.items()
+    ]
+    show(Format.table, rows, rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)
