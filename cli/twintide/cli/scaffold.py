@@ -22,7 +22,7 @@ def examples() -> dict[str, Path]:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it; it gives the name.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it; it gives the name.")] = Path(),
     example: Annotated[str, typer.Option(metavar="NAME", help="The example to copy, such as signaling.")] = _STARTER,
 ) -> None:
     """Write a working project, with some records to read. No file is overwritten."""
