@@ -102,8 +102,9 @@ def _split(merge: _Merge) -> list[_Merge]:
 
 def _cut_points(tiles: Sequence[Tile], column: str) -> list[Any]:
     starts = sorted((low, tile.rows) for tile in tiles if (low := tile.bounds[column][0]) is not None)
+    nulls = sum(tile.rows for tile in tiles if tile.bounds[column][0] is None)
     points, rows = [], 0
-    for (before, size), (start, _) in pairwise(starts):
+    for (before, size), (start, _) in pairwise([(None, nulls), *starts]):
         if (rows := rows + size) >= TASK_ROWS // 2 and start != before:
             points.append(start)
             rows = 0

@@ -1,5 +1,7 @@
 """Input that Kafka has dropped: noticing it, and going on past it."""
 
+from dataclasses import replace
+
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Extent
 from twintide.core.protocol.swap import require, swap
@@ -15,7 +17,7 @@ def resume(position: Position | None, extent: Extent) -> tuple[Position, str | N
     if position.topic_id != extent.topic_id:
         loss = f"The topic {extent.topic} was deleted and made again, so what it had left unread is gone."
         return Position(topic_id=extent.topic_id, offsets=extent.earliest), loss
-    offsets, losses = {}, []
+    offsets, losses = dict(position.offsets), []
     for partition, earliest in extent.earliest.items():
         wanted, latest = position.offsets.get(partition, 0), extent.latest[partition]
         offsets[partition] = min(max(wanted, earliest), latest)
@@ -32,7 +34,8 @@ def require_whole(snapshot: Snapshot, source: str, extent: Extent) -> Position:
     position, loss = resume(topics.get(extent.topic), extent)
     if not loss:
         return position
-    gap = Gap(kind="unread", detail=loss, noticed=snapshot.objects.clock())
+    rewinds = _reaching(extent, topics[extent.topic]) != extent
+    gap = Gap(kind="unread", detail=loss, noticed=snapshot.objects.clock(), rewinds=rewinds)
 
     def record(manifest: Manifest) -> Manifest:
         # Kafka may have dropped only what another writer has read since the snapshot.
@@ -49,8 +52,11 @@ def accept(objects: Objects, source: str, extent: Extent | None, *, recompute: b
     before, clock = snapshot.manifest.sources[source], snapshot.definitions.clock(source)
     accepted = [gap for gap in before.gaps if recompute and gap.kind == "unsealed" and not gap.accepted]
     topics, unread = dict(before.topics), None
-    if extent:
-        position, loss = resume(topics.get(extent.topic), extent)
+    if extent and extent.topic in topics:
+        # The extent is older than the snapshot, so only a stream's word tells a cut from the stream's own progress.
+        if not any(gap.rewinds and not gap.accepted for gap in before.gaps):
+            extent = _reaching(extent, topics[extent.topic])
+        position, loss = resume(topics[extent.topic], extent)
         if loss:
             topics[extent.topic] = position
             unread = Gap(kind="unread", detail=loss, noticed=objects.clock(), accepted=True)
@@ -65,6 +71,15 @@ def accept(objects: Objects, source: str, extent: Extent | None, *, recompute: b
 
     swap(objects, change)
     return [*accepted, *filter(None, [unread])]
+
+
+def _reaching(extent: Extent, position: Position) -> Extent:
+    """The extent, with no partition ending before the position."""
+    if position.topic_id != extent.topic_id:
+        return extent
+    return replace(
+        extent, latest={part: max(end, position.offsets.get(part, 0)) for part, end in extent.latest.items()}
+    )
 
 
 def _with_gap(manifest: Manifest, source: str, gap: Gap) -> Manifest:

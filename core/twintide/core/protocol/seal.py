@@ -21,6 +21,8 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
     if not inputs:
         return False
 
+    # Read before the copying, which can outlast the snapshot's objects.
+    known = {source: snapshot.catalog(source).files for source in {read.source for read in inputs}}
     files: dict[str, list[ArchiveFile]] = {}
     gaps: dict[str, list[Gap]] = {}
     for (source, *_), alike in groupby(sorted(inputs, key=lambda read: read.source), _kind):
@@ -34,7 +36,7 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
             )
             gap = Gap(kind="unsealed", detail=detail, noticed=objects.clock(), periods=file.periods, clock=file.clock)
             gaps.setdefault(source, []).append(gap)
-    longer = {source: Catalog(files=(*snapshot.catalog(source).files, *added)) for source, added in files.items()}
+    longer = {source: Catalog(files=(*known[source], *added)) for source, added in files.items()}
     catalogs = objects.write_all(longer, born)
 
     def record(current: Manifest) -> Manifest:

@@ -59,6 +59,8 @@ class Gap(Model):
     """Known only where the stream had read the records."""
     clock: str = ""
     """The source's clock that gave those periods."""
+    rewinds: bool = False
+    """Whether going on means reading offsets again, because Kafka cut a partition back."""
     accepted: bool = False
 
     def under(self, clock: str) -> "Gap":

@@ -6,8 +6,6 @@ no fold crosses a pin. So batch segments and live speed rows hold every commit o
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 from twintide.core.errors import UsageError, suggest
 from twintide.core.plan import Plan, rejects_name
@@ -22,14 +20,18 @@ def read_snapshot(objects: Objects) -> "Snapshot":
     return Snapshot(objects, load_model(Manifest, stored) if stored else Manifest())
 
 
-@dataclass(frozen=True)
 class Snapshot:
-    objects: Objects
-    manifest: Manifest
+    def __init__(self, objects: Objects, manifest: Manifest) -> None:
+        self.objects = objects
+        self.manifest = manifest
+        self._definitions: Definitions | None = None
 
-    @cached_property
+    @property
     def definitions(self) -> Definitions:
-        return self.objects.part(Definitions, self.manifest.definitions)
+        # Python 3.11's cached_property has one lock for all instances, so one slow read would stop every thread.
+        if self._definitions is None:
+            self._definitions = self.objects.part(Definitions, self.manifest.definitions)
+        return self._definitions
 
     def born(self) -> int:
         """The birth time for objects that are written from now on."""

@@ -1,0 +1,15 @@
+from functools import cache
+
+import pytest
+
+from twintide.core.engine import connect
+
+_one_engine = cache(connect)
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """Short folds, so that a short run has many; and one engine for all actors, since only one runs at a time."""
+    monkeypatch.setattr("twintide.core.protocol.fold.FAN_IN", 3)
+    monkeypatch.setattr("twintide.core.kernel.run.connect", _one_engine)
+    monkeypatch.setattr("twintide.core.kernel.merge.connect", _one_engine)
