@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import duckdb
 import pyarrow as pa
@@ -16,11 +19,14 @@ WALL_CLOCK = "__wall"
 
 # Plain DuckDB puts the repeated hour of a clock change into one bucket, and cuts `time_bucket` at UTC midnight.
 # Buckets up to an hour step back from the instant; wider ones start when the wall clock first shows their time.
-_MACROS = """
-    CREATE MACRO __step_back(instant, wall, start) AS
-        make_timestamptz(epoch_us(instant) - epoch_us(wall) + epoch_us(start));
+_FIRST_SHOWN = """
     CREATE MACRO __first_shown(wall) AS
         least(wall::timestamptz, (wall - INTERVAL 1 MICROSECOND)::timestamptz + INTERVAL 1 MICROSECOND);
+"""
+_STEP_BACK = "make_timestamptz(epoch_us(instant) - epoch_us(wall) + epoch_us(start))"
+# Where the clock moves by part of an hour, stepping back can cross the change. Only such zones pay for the check.
+_CHECKED_STEP_BACK = f"CASE WHEN {_STEP_BACK}::timestamp = start THEN {_STEP_BACK} ELSE __first_shown(start) END"
+_BUCKETS = """
     CREATE MACRO __date_trunc(unit, instant, wall) AS CASE
         WHEN NOT isfinite(instant) THEN instant
         WHEN hour(system.main.date_trunc(unit, TIMESTAMP '2000-01-01 01:00')) = 1
@@ -31,21 +37,27 @@ _MACROS = """
         WHEN width::interval <= INTERVAL 1 HOUR
         THEN __step_back(instant, wall, system.main.time_bucket(width::interval, wall))
         ELSE __first_shown(system.main.time_bucket(width::interval, wall)) END;
+"""
+# One macro for all types, since DuckDB can't choose between overloads when the argument is an aggregate.
+_ZONED = f"""CASE WHEN typeof(t) = '{INSTANT}'
+    THEN cast_to_type({{own}}(size, t::timestamptz, t::timestamp), {{plain}}) ELSE {{plain}} END"""
+_DATE_TRUNC = _ZONED.format(own="__date_trunc", plain="system.main.date_trunc(size, t)")
+_TIME_BUCKET = _ZONED.format(own="__time_bucket", plain="system.main.time_bucket(size::interval, t)")
+_OVERRIDES = f"""
+    CREATE MACRO date_trunc(size, t) AS {_DATE_TRUNC};
+    CREATE MACRO datetrunc(size, t) AS {_DATE_TRUNC};
     CREATE MACRO time_bucket
-        (width, t TIMESTAMPTZ) AS __time_bucket(width, t, t::timestamp),
-        (width, t TIMESTAMP) AS system.main.time_bucket(width::interval, t),
-        (width, t DATE) AS system.main.time_bucket(width::interval, t),
-        (width, t, origin) AS system.main.time_bucket(width::interval, t, origin);
-""" + "".join(
-    f"""
-    CREATE MACRO {name}
-        (unit, t TIMESTAMPTZ) AS __date_trunc(unit, t, t::timestamp),
-        (unit, t TIMESTAMP) AS system.main.date_trunc(unit, t),
-        (unit, t DATE) AS system.main.date_trunc(unit, t),
-        (unit, t INTERVAL) AS system.main.date_trunc(unit, t);
-    """
-    for name in ("date_trunc", "datetrunc")
-)
+        (size, t) AS {_TIME_BUCKET},
+        (size, t, origin) AS system.main.time_bucket(size::interval, t, origin);
+"""
+
+
+@cache
+def _macros(zone: str) -> str:
+    seasons = (datetime(year, month, 1, tzinfo=UTC) for year in range(1970, 2040) for month in (1, 7))
+    uneven = len({each.astimezone(ZoneInfo(zone)).minute for each in seasons}) > 1
+    step_back = _CHECKED_STEP_BACK if uneven else _STEP_BACK
+    return f"{_FIRST_SHOWN} CREATE MACRO __step_back(instant, wall, start) AS {step_back}; {_BUCKETS} {_OVERRIDES}"
 
 
 def connect(zone: str, *, threads: int | None = None, files: bool = False) -> Connection:
@@ -54,7 +66,7 @@ def connect(zone: str, *, threads: int | None = None, files: bool = False) -> Co
     db = duckdb.connect(config={**config, "temp_directory": "", **({"threads": threads} if threads else {})})
     db.execute(
         f"SET GLOBAL timezone = {literal(zone)}; SET GLOBAL calendar = 'gregorian'; SET enable_progress_bar = false;"
-        f"{_MACROS} {'' if files else 'SET enable_external_access = false;'} SET lock_configuration = true"
+        f"{_macros(zone)} {'' if files else 'SET enable_external_access = false;'} SET lock_configuration = true"
     )
     return db
 

@@ -143,7 +143,7 @@ class Plan(Model):
         merged = listed([*keys, *(f"{sql} AS a{n}" for n, sql in enumerate(self.aggregates))]) or "count(*)"
         groups = f"SELECT {merged} FROM ({state}) GROUP BY {listed(keys) or '()'}"
         if self.repeat:
-            groups = f"SELECT *, unnest(range(a0)) FROM ({groups})"
+            groups = f"SELECT *, unnest(range({'least(a0, 1)' if self.distinct else 'a0'})) FROM ({groups})"
         # The columns get their names last, so that none can hide a key or an aggregate.
         columns = listed(f"({column.sql})::{column.type}" for column in self.columns)
         order = [f"{term.sql} {term.direction}" for term in self.order]

@@ -28,7 +28,7 @@ RANDOM = frozenset({"random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "ha
 _SYSTEM = re.compile(
     r"current_(setting|query.*|connection_id|transaction_id|database|catalog|schemas?)|pg_(?!typeof|size_pretty).*"
     r"|(next|curr|set)val|setseed|getenv|getvariable|write_log|sleep_ms|stats|vector_type|get_block_size|format_type"
-    r"|txid_current|json_(de)?serialize_.*|__.*"
+    r"|txid_current|alias|json_(de)?serialize_.*|__.*"
 )
 
 
@@ -48,6 +48,8 @@ class Text:
 
     name: str
     sql: str
+    lead: int = 0
+    """How many bytes were put before the user's own."""
 
     def select(self) -> Node:
         """The one SELECT statement that the text must be."""
@@ -73,7 +75,7 @@ class Text:
             place = min((node.get("query_location", _NOWHERE) for node in walk(place)), default=_NOWHERE)
         if place is None or place == _NOWHERE:
             return UsageError(f"{self.name}: {message}")
-        lines = self.sql.encode()[:place].decode(errors="ignore").split("\n")
+        lines = self.sql.encode()[self.lead : place].decode(errors="ignore").split("\n")
         return UsageError(f"{self.name}:{len(lines)}:{len(lines[-1]) + 1}: {message}")
 
     def at(self, keyword: str) -> int | None:

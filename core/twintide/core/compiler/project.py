@@ -73,7 +73,7 @@ def _declarations(columns: Mapping[str, str]) -> str:
 def check_time(db: Connection, name: str, source: Source) -> None:
     place = f"{PROJECT_FILE}: sources.{name}.time"
     if source.time.sql:
-        text = Text(f"{place}.sql", f"SELECT {source.time.sql}")
+        text = Text(f"{place}.sql", f"SELECT {source.time.sql}", lead=len("SELECT "))
         select = text.select()
         refuse_expressions(text, select, {each.lower() for each in source.columns})
         if len(select["select_list"]) > 1 or aggregated(select):

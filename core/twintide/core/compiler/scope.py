@@ -27,11 +27,14 @@ class Scope:
             if name in sources:
                 raise text.error(leaf, "a view reads one source. Make a view of each, and join them in a query.")
         self._first = first
+        filters = [join["right"] for join in walk(origin) if join.get("join_type") in ("SEMI", "ANTI")]
         self._columns = {
             (leaf["alias"] or name).lower(): {each.lower() for each in columns[name]}
             for leaf, name in zip(leaves, names, strict=True)
+            if leaf not in filters
         }
         self.alias = next(iter(self._columns))
+        self.relations = {(leaf["alias"] or leaf["table_name"]).lower() for leaf in leaves}
         self.names = {name for each in self._columns.values() for name in each}
 
     def _leaves(self, table: Node) -> list[Node]:
@@ -79,21 +82,27 @@ class Scope:
 
         return shape(rewrite(node, spelt_out))
 
-    def reads_events(self, node: Node) -> bool:
-        return any(self.resolve(part) for part in walk(node))
+    def starred(self, star: Node, name: str) -> Node:
+        """The column that a star gives under this name."""
+        if star["relation_name"]:
+            return column(star["relation_name"], name)
+        excluded = {(each["table"].lower(), each["column"].lower()) for each in star["qualified_exclude_list"]}
+        owners = (alias for alias, names in self._columns.items() if name.lower() in names)
+        return column(next(alias for alias in owners if (alias, name.lower()) not in excluded), name)
 
     def inline(self, node: Any, aliases: Mapping[str, Node], preferred: Collection[str] = ()) -> Any:
         """Put expressions in place of their aliases. A column wins over an alias that isn't `preferred`."""
 
         def expression(part: Node) -> Node | None:
-            if is_a(part, "LAMBDA"):
-                bound = {each["column_names"][0].lower() for each in walk(part["lhs"]) if is_a(each, "COLUMN_REF")}
-                free = {name: value for name, value in aliases.items() if name not in bound}
-                return {**part, "expr": self.inline(part["expr"], free, preferred)}
             name = bare_name(part)
             return aliases.get(name) if name and (name in preferred or name not in self.names) else None
 
         return rewrite(node, expression)
+
+
+def reads_events(node: Node) -> bool:
+    """Whether the expression has a reference other than to a lambda's parameter."""
+    return any(is_a(part, "COLUMN_REF") and not part["column_names"][0].startswith("__") for part in walk(node))
 
 
 def bare_name(node: Node) -> str | None:

@@ -7,8 +7,9 @@ import duckdb
 
 from twintide.core.compiler.aggregates import Call, States, split
 from twintide.core.compiler.clauses import Clauses, read_clauses
+from twintide.core.compiler.names import as_struct, detach_names
 from twintide.core.compiler.refusals import aggregate, refuse_clauses, refuse_expressions
-from twintide.core.compiler.scope import Scope
+from twintide.core.compiler.scope import Scope, reads_events
 from twintide.core.compiler.times import is_bucket, use_wall_clock
 from twintide.core.engine import PERIOD, WALL_CLOCK, Connection, cause, describe, listed, quote
 from twintide.core.errors import UsageError, suggest
@@ -35,6 +36,8 @@ def compile_view(
     scope = Scope(text, select["from_table"], columns, sources)
     refuse_expressions(text, select, scope.names)
     try:
+        # Only an error from running the SQL says where it is. The tables are empty.
+        db.execute(sql)
         outputs = describe(db, sql)
     except duckdb.Error as error:
         raise text.engine_error(error) from None
@@ -49,7 +52,7 @@ def compile_view(
     hidden = f"NULL::BIGINT AS {PERIOD}, NULL::TIMESTAMP AS {WALL_CLOCK}"
     db.execute(f"CREATE OR REPLACE VIEW {EVENTS} AS SELECT *, {hidden} FROM {quote(scope.source)}")
     try:
-        clauses = read_clauses(text, select, scope, names, expand)
+        clauses = read_clauses(text, detach_names(select), scope, names, expand)
         plan = _Splitter(db, text, scope, clauses, sources[scope.source].time.column).plan(name, outputs, lookup)
         db.sql(plan.finish(plan.state([None] * len(plan.relations))))
     except duckdb.Error as error:
@@ -106,7 +109,7 @@ class _Splitter:
         types = dict(describe(self._db, draft.rows))
         for name, node in (*self._keys.items(), *self._inputs.values()):
             if _UNSTORABLE.search(types[name]):
-                raise self._text.error(node, f"a {types[name]} can't be stored. Cast it to another type.")
+                raise self._text.error(node, f"the type {types[name]} can't be stored. Cast it to another type.")
         for call, node in self._calls.items():
             if call.function == "avg" and not _NUMBERS.fullmatch(types[call.inputs[0]]):
                 raise self._text.error(node, "only numbers can be averaged in a view. Use avg(epoch(value)).")
@@ -140,7 +143,7 @@ class _Splitter:
         def lifted(part: Node) -> Node | None:
             if aggregate(part):
                 used.append(f"a{self._call(part)}")
-            elif self._scope.reads_events(part) and (key := self._key_names.get(self._scope.identity(part))):
+            elif reads_events(part) and (key := self._key_names.get(self._scope.identity(part))):
                 used.append(key)
             else:
                 return None
@@ -151,7 +154,9 @@ class _Splitter:
         return Term(sql=sql, keys=keys, aggregated=any(name not in keys for name in used))
 
     def _call(self, node: Node) -> int:
-        values = [value for value in arguments(node) if value["class"] != "STAR"]
+        values = arguments(node)
+        if aggregate(node) in ("count", "arg_min", "arg_max"):
+            values[-1:] = map(as_struct, values[-1:])
         if condition := node["filter"]:
             # Every aggregate skips NULLs, so a filter is a NULL argument.
             values[-1:] = [fill("CASE WHEN $1 THEN $2 END", condition, values[-1] if values else fill("true"))]
@@ -173,11 +178,14 @@ class _Splitter:
             for name, node in self._keys.items()
             if is_bucket(node, self._is_time)
         ]
-        if len(buckets) < 2:
-            return next(iter(buckets), None)
+        if not buckets:
+            return None
         counts = listed(f"count(DISTINCT {bucket.sql})" for bucket in buckets)
         instants = "SELECT make_timestamptz(1700000000000000 + (1.01 ** range)::BIGINT) AS __t FROM range(3400)"
-        found = self._db.sql(f"SELECT {counts} FROM ({instants})").fetchall()[0]
+        try:
+            found = self._db.sql(f"SELECT {counts} FROM ({instants})").fetchall()[0]
+        except duckdb.Error as error:
+            raise self._text.error(self._keys[buckets[0].key], f"time can't be cut this way. {cause(error)}") from None
         return buckets[found.index(max(found))]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
@@ -46,7 +47,10 @@ class _Lines:
         if last and not data.endswith(line_end):
             ends = np.append(ends, len(data))
         starts = np.append(0, ends + 1)
-        return cls(data, starts, ends - ((ends > starts[:-1]) & (raw[ends - 1] == ord("\r"))))
+        # CR LF that passes through a text-mode file on Windows gets a second CR.
+        for _ in range(2):
+            ends = ends - ((ends > starts[:-1]) & (raw[ends - 1] == ord("\r")))
+        return cls(data, starts, ends)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -73,8 +77,10 @@ def read_records(
         file.seek(progress.offset)
         data = file.read(min(wanted, size - progress.offset))
         at_end = len(data) < wanted or progress.offset + len(data) >= size
-        last = (at_end and complete) or len(data) > 2 * MOST_RECORD_BYTES
-        found = _records(data, name, source, progress, last=last) if data else None
+        found = _records(data, name, source, progress, last=at_end and complete) if data else None
+        if not found and len(data) > 2 * MOST_RECORD_BYTES:
+            # A record that can only be rejected is cut here, so that memory stays bounded.
+            found = _records(data, name, source, progress, last=True)
         if found:
             yield found
             progress, wanted = found[1], READ_BYTES
@@ -89,7 +95,8 @@ def _records(data: bytes, name: str, source: Source, at: Progress, *, last: bool
         for marks, fault in _NOT_TEXT.items():
             if data.startswith(marks):
                 raise Unreadable(f"{name} {fault}.")
-        at = at.but(line_end="\r" if b"\n" not in data and b"\r" in data[:-1] else "\n")
+        # The first line decides: a file whose lines end in CR can still have an LF inside a quoted field.
+        at = at.but(line_end="\r" if re.match(rb"[^\r\n]*+\r++[^\n]", data) else "\n")
     lines = _Lines.cut(data, at.line_end.encode(), last=last)
     if not at.offset and data.startswith(_BOM):
         lines.starts[0] = len(_BOM)
@@ -120,21 +127,27 @@ def _records(data: bytes, name: str, source: Source, at: Progress, *, last: bool
 
 
 def _find_header(lines: _Lines, source: Source, *, last: bool) -> tuple[bytes | None, list[int]] | None:
-    """The line that names most columns, and the lines that aren't records; None to wait for more."""
+    """The row that names most columns, and the lines that aren't records; None to wait for more."""
     declared = {name.lower() for name in source.columns}
-    top = [lines.line(n) for n in range(min(len(lines), MOST_TITLE_LINES))]
-    texts = [line[: 1 << 20].decode(source.format.encoding, "replace") for line in top]
-    scores = [len(declared & set(read_header(source, text)[1])) for text in texts]
+    top = [lines.line(n)[: 1 << 20] for n in range(min(len(lines), MOST_TITLE_LINES))]
+    # A name can have a line break in it, so a line with an open quote is also tried with those up to the next one.
+    odd = [n for n, line in enumerate(top) if line.count(b'"') % 2]
+    spans = sorted([*pairwise(odd), *((n, n) for n in range(len(top)))], key=lambda span: (span[0], -span[1]))
+    rows = [b"\n".join(top[first : final + 1]) for first, final in spans]
+    headers = [read_header(source, row.decode(source.format.encoding, "replace")) for row in rows]
+    scores = [len(declared & set(names)) for _, names in headers]
     best = max(scores, default=0)
     if best < len(declared) and len(top) < MOST_TITLE_LINES and not last:
         return None
     if not best:
         # Every line is kept and rejected, so that a corrected source can read them all again.
         return next((line[: 1 << 12] for line in top if line.strip()), None), []
-    header = scores.index(best)
-    delimiter, names = read_header(source, texts[header])
-    filled = [sum(bool(field.strip('" ')) for field in text.split(delimiter)) for text in texts[:header]]
-    return top[header], [header, *(n for n, fields in enumerate(filled) if fields <= max(1, len(names) // 2))]
+    chosen = scores.index(best)
+    (first, final), (delimiter, names) = spans[chosen], headers[chosen]
+    above = (line.decode(source.format.encoding, "replace").split(delimiter) for line in top[:first])
+    filled = [sum(bool(field.strip('" ')) for field in fields) for fields in above]
+    titles = (n for n, fields in enumerate(filled) if fields <= max(1, len(names) // 2))
+    return rows[chosen], [*titles, *range(first, final + 1)]
 
 
 def _join_quoted(

@@ -1,5 +1,7 @@
 """SQL that turns text into a typed value, or into NULL where a plain cast would round, guess or drop something."""
 
+import re
+
 from twintide.core.engine import INSTANT, literal
 from twintide.core.project.spec import EPOCHS, INTEGERS
 
@@ -10,6 +12,10 @@ EARLIEST_MICROS, LATEST_MICROS = -2_208_988_800_000_000, 32_503_680_000_000_000
 _DAY = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _INSTANT = rf"{_DAY}([T ]{_CLOCK}(Z| ?[+-]\d\d(:?\d\d)?| UTC)?)?"
+# A spreadsheet writes a long number as 1.77236E+12, which is minutes off; Java's 1.7723592E9 has all its digits.
+_EPOCH = r" *[+-]?\d+(\.\d*)?([eE]\d+)? *"
+_USUAL_SCALE = 5
+_FLOATS = ("FLOAT", "DOUBLE")
 _RESPELLINGS = (
     (r"^(\d{4})[.年](\d\d?)[.月](\d\d?)日?", r"\1-\2-\3"),
     (r"^(\d{4})(\d\d)(\d\d)($|[T ])", r"\1-\2-\3\4"),
@@ -31,6 +37,15 @@ def _respelt(text: str) -> str:
     return text
 
 
+def _scale(kind: str) -> int:
+    return int(kind.rstrip(")").split(",")[1]) if kind.startswith("DECIMAL") else 0
+
+
+def is_fine(kind: str) -> bool:
+    """Whether the type keeps digits so far after the point that a double may have dropped them without trace."""
+    return _scale(kind) > _USUAL_SCALE
+
+
 def quick(text: str, kind: str) -> str:
     """Right for text in the usual spelling, and NULL for all other text."""
     cast = f"try_cast({text} AS {kind})"
@@ -38,9 +53,11 @@ def quick(text: str, kind: str) -> str:
         return text
     if kind in INTEGERS:
         return f"CASE WHEN {cast}::VARCHAR = {text} THEN {cast} END"
+    if kind in _FLOATS:
+        # A number too large for its type is cast to infinity.
+        return f"CASE WHEN NOT contains({text}, '_') AND isfinite({cast}) THEN {cast} END"
     if kind.startswith("DECIMAL"):
-        scale = kind.rstrip(")").split(",")[1]
-        usual = rf"-?\d{{1,9}}(\.\d{{0,{min(int(scale), 5)}}})?"
+        usual = rf"-?\d{{1,9}}(\.\d{{0,{_scale(kind)}}})?"
     else:
         usual = {INSTANT: _INSTANT, "DATE": _DAY}.get(kind, "[^_]*")
     return f"CASE WHEN {_matches(text, usual)} THEN {cast} END"
@@ -53,12 +70,17 @@ def careful(text: str, kind: str) -> str:
         pattern = _INSTANT if kind == INSTANT else rf"{_DAY}([T ]0?0:00:00(\.0+)?)?"
         return f"CASE WHEN {_matches(_respelt(text), pattern)} THEN try_cast({_respelt(text)} AS {kind}) END"
     if kind in INTEGERS or kind.startswith("DECIMAL"):
-        scale = 0 if kind in INTEGERS else kind.rstrip(")").split(",")[1]
-        plain = _matches(text, rf" *[+-]?(\d+\.?|\d*\.\d{{0,{scale}}}0*) *")
-        # A spreadsheet writes a long number as 1.23457E+11, which has lost digits.
-        exponent = _matches(text, r" *[+-]?(\d{1,3}(\.\d\d?)?[eE]\+?|\d+(\.\d{1,14})?[eE]-)\d+ *")
-        exact = f"{exponent} AND {cast}::DOUBLE = try_cast({text} AS DOUBLE)"
+        plain = _matches(text, rf" *[+-]?(\d+\.?|\d*\.\d{{0,{_scale(kind)}}}0*) *")
+        # A spreadsheet writes a long number as 1.23457E+11, whose digits stop before the units.
+        decimals = rf"length(regexp_extract({text}, '\.(\d+)', 1))"
+        power = rf"coalesce(try_cast(regexp_extract({text}, '[eE]\+(\d+)', 1) AS INTEGER), 0)"
+        exponent = _matches(text, r" *[+-]?\d{1,3}(\.\d{1,14})?[eE][+-]?\d+ *")
+        exact = (
+            f"{exponent} AND ({decimals} <= 2 OR {decimals} >= {power}) AND {cast}::DOUBLE = try_cast({text} AS DOUBLE)"
+        )
         return f"CASE WHEN {plain} OR ({exact}) THEN {cast} END"
+    if kind in _FLOATS:
+        return f"CASE WHEN NOT regexp_matches({text}, '[0-9]') THEN {cast} ELSE {quick(f'trim({text})', kind)} END"
     return quick(f"trim({text})", kind)
 
 
@@ -70,10 +92,14 @@ def strict(text: str, kind: str, exact_text: str | None = None) -> str:
 def timed(text: str, form: str) -> str:
     """An instant from an epoch number, or from text in a strptime pattern."""
     if form not in EPOCHS:
-        return f"try_cast(try_strptime(trim({text}), {literal(form)}) AS {INSTANT})"
+        # strptime takes a closing Z for plain text, and the word "epoch" for 1970.
+        zone = " AT TIME ZONE 'UTC'" if re.search(r"(?<!%)(Z|UTC|GMT)$", form) and "%z" not in form.lower() else ""
+        parsed = f"try_cast(try_strptime(trim({text}), {literal(form)}){zone} AS {INSTANT})"
+        return f"CASE WHEN regexp_matches({text}, '[0-9]') THEN {parsed} END"
     # Decimals keep a fraction of a second exact. Too many digits give NULL, and not an overflow.
     unit = EPOCHS[form]
     digits = 18 - len(str(unit)) + 1
     whole = f"CASE WHEN {_matches(text, rf'-?[0-9]{{1,{digits}}}')} THEN {text}::BIGINT * {unit} END"
-    fraction = f"(try_cast({text} AS DECIMAL({digits + 6},6))::DECIMAL(38,6) * {unit})::BIGINT"
+    number = f"CASE WHEN {_matches(text, _EPOCH)} THEN try_cast({text} AS DECIMAL({digits + 6},6)) END"
+    fraction = f"({number}::DECIMAL(38,6) * {unit})::BIGINT"
     return f"make_timestamptz(coalesce({whole}, {fraction}))"

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from twintide.core.engine import listed, literal
 from twintide.core.project.spec import Source
 
-_DELIMITERS = ",\t;|"
+DELIMITERS = ",\t;|"
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,10 @@ def _json(source: Source) -> Layout:
     exact = {}
     for n, name in enumerate(source.columns):
         # The JSON reader passes a number with a point through a double, so its digits are read again from the text.
-        pattern = literal(rf"{re.escape(json.dumps(name, ensure_ascii=False))}\s*:\s*(-?\d[\d.eE+-]*)")
-        written = f"regexp_extract(text, {pattern}, 1)"
-        exact[n] = f"CASE WHEN try_cast({written} AS DOUBLE) = try_cast(f{n} AS DOUBLE) THEN {written} ELSE f{n} END"
+        key = f"{re.escape(json.dumps(name, ensure_ascii=False))}|{re.escape(json.dumps(name))}"
+        pattern = literal(rf"(?:{key})\s*:\s*(-?\d[\d.eE+-]*)")
+        same = f"lambda x: try_cast(x AS DOUBLE) = try_cast(f{n} AS DOUBLE)"
+        exact[n] = f"coalesce(list_filter(regexp_extract_all(text, {pattern}, 1), {same})[1], f{n})"
     return Layout(_select(fields, source.format.nulls or (), fault, parsed), exact)
 
 
@@ -61,8 +62,14 @@ def read_header(source: Source, line: str) -> tuple[str, list[str]]:
         except (csv.Error, StopIteration):
             return []
 
-    delimiter = max(source.format.delimiter or _DELIMITERS, key=lambda each: len(declared & set(names(each))))
+    delimiter = max(source.format.delimiter or DELIMITERS, key=lambda each: len(declared & set(names(each))))
     return delimiter, names(delimiter)
+
+
+def is_padded(header: str, delimiter: str) -> bool:
+    """Whether a space follows every delimiter of the header, and so is no part of the values either."""
+    names = [name for name in header.split(delimiter)[1:] if name.strip()]
+    return bool(names) and all(name.startswith(" ") for name in names)
 
 
 def csv_field(delimiter: str) -> tuple[str, str]:
@@ -78,7 +85,7 @@ def _csv(source: Source, header: str | None) -> Layout:
     delimiter, names = (source.format.delimiter or ",", declared) if header is None else read_header(source, header)
     field, _ = csv_field(delimiter)
     mark, escaped = literal(delimiter), re.escape(delimiter)
-    unquoted = """CASE WHEN starts_with(ltrim(x), '"') THEN replace(trim(x)[2:-2], '""', '"') ELSE x END"""
+    unquoted = """CASE WHEN starts_with(ltrim(x, ' '), '"') THEN replace(trim(x, ' ')[2:-2], '""', '"') ELSE x END"""
     quoted = (
         f"list_transform(regexp_extract_all({mark} || text, {literal(f'{escaped}({field})')}, 1), lambda x: {unquoted})"
     )
@@ -92,4 +99,6 @@ def _csv(source: Source, header: str | None) -> Layout:
     elif not set(declared) & set(names):
         fault = literal("the header names none of the columns; correct them, or set header: false")
     fields = [f"r[{names.index(name) + 1}]" if name in names else "NULL::VARCHAR" for name in declared]
+    if header and is_padded(header, delimiter):
+        fields = [f"ltrim({field}, ' ')" for field in fields]
     return Layout(_select(fields, ("", *(source.format.nulls or ())), fault, parts), {})

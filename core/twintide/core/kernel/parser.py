@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twintide.core.engine import INSTANT, PERIOD, WALL_CLOCK, Connection, listed, literal, quote, run
-from twintide.core.kernel.casts import EARLIEST_MICROS, LATEST_MICROS, quick, strict, timed
+from twintide.core.kernel.casts import EARLIEST_MICROS, LATEST_MICROS, is_fine, quick, strict, timed
 from twintide.core.kernel.formats import layout
 from twintide.core.kernel.periods import locate
 from twintide.core.project.spec import Source
@@ -58,7 +58,8 @@ class Parser:
         rows = run(self._db, self._sql(header, carefully=False), texts=texts)
         if rows["__reason"].null_count < rows.num_rows:
             usual, doubtful = rows["__reason"].is_null(), rows["__reason"].is_valid()
-            again = run(self._db, self._sql(header, carefully=True), texts=texts.filter(doubtful))
+            unmarked = pa.table({"text": pc.utf8_ltrim(texts["text"].filter(doubtful), "\ufeff")})
+            again = run(self._db, self._sql(header, carefully=True), texts=unmarked)
             rows = pa.concat_tables([rows.filter(usual), again])
             records = pa.concat_tables([records.filter(usual), records.filter(doubtful)])
         reasons, times = rows["__reason"], rows[source.time.column]
@@ -101,7 +102,9 @@ class Parser:
         values, faults = {}, ["WHEN text IS NULL THEN ''", "WHEN fault IS NOT NULL THEN fault"]
         for n, (name, kind) in enumerate(source.columns.items()):
             form = time.format if name == time.column else None
-            cast = strict(f"f{n}", kind, found.exact.get(n)) if carefully else quick(f"f{n}", kind)
+            exact = found.exact.get(n, f"f{n}")
+            text = exact if is_fine(kind) else f"f{n}"
+            cast = strict(text, kind, exact) if carefully else quick(text, kind)
             values[name] = timed(f"f{n}", form) if form else cast
             if kind != "VARCHAR":
                 fault = f"{literal(name + ': ')} || to_json(left(f{n}, 80)) || {literal(_expected(kind, form))}"

@@ -23,9 +23,10 @@ def locate(db: Connection, unit: str, instants: pa.ChunkedArray) -> tuple[pa.Arr
 
 
 def period_ends(db: Connection, unit: str, periods: Sequence[int]) -> list[int]:
-    """The start of the period after each. No day is longer than 26 hours, and no two are as short."""
-    step = 26 * 3600 if unit == "day" else 3600
-    query = f"SELECT epoch(date_trunc('{unit}', to_timestamp(start + {step})))::BIGINT FROM periods"
+    """The start of the period after each. A clock change can make a period longer than usual, but never twice."""
+    step = 86_400 if unit == "day" else 3600
+    usual, late = (f"epoch(date_trunc('{unit}', to_timestamp(start + {n})))::BIGINT" for n in (step, step * 3 // 2))
+    query = f"SELECT coalesce(nullif({usual}, start), {late}) FROM periods"
     ends: list[int] = run(db, query, periods=pa.table({"start": pa.array(periods, pa.int64())}))[0].to_pylist()
     return ends
 

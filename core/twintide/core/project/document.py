@@ -15,7 +15,7 @@ from twintide.core.model import Model
 from twintide.core.project.spec import Spec
 
 _MOST_NODES = 100_000
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
 Keys = tuple[str | int, ...]
 
 
@@ -34,7 +34,8 @@ def read_spec(path: Path) -> Spec:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{path.name}:{mark.line + 1}:{mark.column + 1}" if mark else path.name
-        raise UsageError(f"{place}: this isn't valid YAML: {error.problem}.") from None
+        hint = " Put a value that starts with * in quotes." * ("alias" in f"{error.context} {error.problem}")
+        raise UsageError(f"{place}: this isn't valid YAML: {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path.name}: this isn't valid YAML: {str(error).splitlines()[0]}.") from None
     except ValidationError as invalid:
@@ -67,11 +68,15 @@ class _Document:
             self._marks[(*keys, name)] = key.start_mark
             if name in found:
                 raise self.error((*keys, name), "this key is given twice. Remove one.")
-            blank = item.tag.endswith(":null") and not item.value
-            found[name] = {} if blank else self.value(item, (*keys, name))
+            null = item.tag.endswith(":null")
+            if null and item.value and name != "nulls":
+                raise self.error((*keys, name), f"leave the key out, or quote {item.value} if it is a name.")
+            found[name] = {} if null and not item.value else self.value(item, (*keys, name))
         return {**found.pop("<<"), **found} if isinstance(found.get("<<"), dict) else found
 
     def _variable(self, name: str, keys: Keys) -> str:
+        if not name.isidentifier():
+            raise self.error(keys, f"${{{name}}} can't be used. Write ${{NAME}}, and set that variable.")
         if name not in os.environ:
             raise self.error(keys, f"the environment variable {name} isn't set.")
         return os.environ[name]
@@ -97,10 +102,16 @@ def _explain(fault: ErrorDetails) -> tuple[Keys, str]:
             return keys, f"{fault['input']!r} can't be used. Choose {context['expected']}."
         case "model_type" | "dict_type":
             return keys, "this needs keys and values, such as {key: value}."
+        case "tuple_type":
+            return keys, "this needs a value or a list, such as [a, b]."
+        case "bool_parsing":
+            return keys, f"{fault['input']!r} can't be used. Choose true or false."
         case "too_short":
             return keys, "this can't be empty."
         case "string_type" if keys[-2:-1] == ("columns",):
             return keys, 'give the column a type. Inside braces, a decimal needs quotes: "decimal(18,2)".'
+        case "string_type":
+            return keys, "this needs one value."
     return keys, f"{fault['msg'].replace('Input', 'this')}."
 
 

@@ -88,4 +88,4 @@ def matching_files(root: Path, patterns: Iterable[str]) -> list[str]:
             raise UsageError(f"{PROJECT_FILE}: {pattern} isn't a local path, and only local files can be read.")
         whole = f"{glob.escape(pattern)}/*" if (root / pattern).is_dir() else pattern
         found.update(glob.glob(whole, root_dir=root, recursive=True))  # noqa: PTH207
-    return sorted(os.path.normpath(name) for name in found if (root / name).is_file())
+    return sorted({os.path.normpath(name) for name in found if (root / name).is_file()})

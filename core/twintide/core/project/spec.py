@@ -1,5 +1,6 @@
 """What `twintide.yaml` can say."""
 
+import codecs
 import re
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self
@@ -15,6 +16,7 @@ NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 NAME_RULE = "Use up to 64 letters, digits and underscores, starting with a letter."
 INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT")
 EPOCHS = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
+_MACHINE_ZONES = ("localtime", "posix", "right/")
 _TYPES = {
     **{name.lower(): name for name in ("VARCHAR", "BOOLEAN", "FLOAT", "DOUBLE", "DATE", *INTEGERS)},
     "timestamp": INSTANT,
@@ -62,6 +64,8 @@ def _type(text: str) -> str:
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
+        if name.startswith(_MACHINE_ZONES):
+            raise KeyError(name)
     except (KeyError, ValueError, OSError):
         near = suggest(name, available_timezones())
         way_out = near if near.endswith("?") else "Use a name such as Asia/Shanghai."
@@ -76,7 +80,7 @@ def _encoding(name: str) -> str:
         raise ValueError(f"there is no encoding {name}. Use a name such as utf-8, gb18030 or cp1252.") from None
     if not keeps_ascii:
         raise ValueError(f"{name} can't be cut into lines by bytes. Convert the files to utf-8.")
-    return name
+    return codecs.lookup(name).name.removesuffix("-sig")
 
 
 def _short_for(key: str) -> Callable[[Any], Any]:
@@ -120,6 +124,10 @@ class Time(Model):
             raise ValueError("give a format or sql, not both.")
         if self.format and "%" not in self.format and self.format not in EPOCHS:
             raise Misplaced(f"write a pattern such as %Y-%m-%d %H:%M:%S, or one of {', '.join(EPOCHS)}.", "format")
+        if self.format and "%" in self.format and not re.search("%-?[YyGcx]", self.format):
+            raise Misplaced(
+                "with no year, every time would be in 1900. Add %Y, or compute the time with sql.", "format"
+            )
         return self
 
 
@@ -183,7 +191,9 @@ class ViewSettings(Model):
 
 
 class Kafka(Model):
-    bootstrap: Annotated[tuple[Address, ...], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
+    bootstrap: Annotated[
+        tuple[Address, ...], BeforeValidator(lambda v: re.split(" *, *", v) if isinstance(v, str) else v)
+    ]
 
 
 class HBase(Model):
