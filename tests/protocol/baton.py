@@ -29,7 +29,8 @@ class Baton:
     def run(self, actions):
         """Return when all have returned, or raise the first failure."""
         self._runners = [_Runner(self.now) for _ in actions]
-        threads = [threading.Thread(target=self._main, args=pair) for pair in zip(self._runners, actions, strict=True)]
+        pairs = zip(self._runners, actions, strict=True)
+        threads = [threading.Thread(target=self._main, args=pair, daemon=True) for pair in pairs]
         for thread in threads:
             thread.start()
         self._pass()

@@ -50,18 +50,27 @@ BREAKS = {
         "manifest.head if manifest.pin else",
         ("second fold",),
         WRONG,
+        seed=3,
     ),
     "a fold's inputs are unchanged": Break(
         fold.fold, "set(inputs) <= set(current.speed)", "True", ("second fold",), WRONG
     ),
+    "a fold leaves out published rows": Break(
+        fold.fold, "(plan.name, inputs)", "(plan.name, [each.but(last=10**9) for each in inputs])", ("backfill",), WRONG
+    ),
     "publishing needs the pin": Break(
-        pin.require_pin, "not holds(pinned, manifest)", "False", ("second run", "second fold", "jump"), WRONG
+        pin.require_pin, "not holds(pinned, manifest)", "False", ("second run", "second fold", "jump"), WRONG, seed=1
     ),
     "a run publishes nothing for an edited view": Break(
-        publish._same_state, "manifest.views[view].id == pinned.manifest.views[view].id", "True", ("edit",), WRONG
+        publish._same_state,
+        "manifest.views[view].id == pinned.manifest.views[view].id",
+        "True",
+        ("edit",),
+        WRONG,
+        seed=2,
     ),
     "an edited view gets new state": Break(
-        apply._switch, "state.fingerprint != fingerprint", "False", ("edit",), WRONG
+        apply._switch, "state.fingerprint != fingerprint", "False", ("edit",), WRONG, seed=2
     ),
     "a new view is building": Break(Snapshot.building, "if not since:", "if True:", ("edit",), WRONG),
     "each period has its own cut": Break(
@@ -75,22 +84,34 @@ BREAKS = {
         Snapshot.speed_pieces, "self.history(view)", "self.history('events.rejects')", ("backfill",), WRONG
     ),
     "a parser that moves times rebuilds everything": Break(
-        scope.choose, "file.clock != clock", "False", ("new parser",), WRONG
+        scope.choose, "file.clock != clock", "False", ("new parser",), WRONG, seed=1
     ),
     "a seal starts at the sealed position": Break(
-        seal.seal, "require(", "require(True or ", ("second fold",), f"sealed position went back|{WRONG}"
+        seal.seal, "require(", "require(True or ", ("second fold",), f"sealed position went back|{WRONG}", seed=9
     ),
-    "no seal crosses a pin": Break(seal._next_inputs, "manifest.pin.cut > manifest.sealed", "False", ("skew",), WRONG),
-    "a seal counts its records": Break(seal.seal, "and group[0].range:", "and False:", ("drop",), WRONG),
-    "a period with a hole keeps its answer": Break(scope.choose, "not gap.accepted", "False", ("drop",), WRONG),
+    "no seal crosses a pin": Break(
+        seal._next_inputs, "manifest.pin.cut > manifest.sealed", "False", ("second fold", "second run"), WRONG, seed=3
+    ),
+    "a seal counts its records": Break(seal.seal, "and group[0].range:", "and False:", ("drop",), WRONG, seed=1),
+    "a period with a hole keeps its answer": Break(scope.choose, "not gap.accepted", "False", ("drop",), WRONG, seed=1),
     "a gap is recorded at the current position": Break(
         gaps.require_whole, "topics == topics", "topics", ("drop", "second writer"), "a gap that isn't one"
     ),
     "a swap refuses objects below the floor": Break(
-        swap.swap, "born >= current.floor", "True", ("collect", "jump"), "names what was collected|has no object"
+        swap.swap,
+        "born >= current.floor",
+        "True",
+        ("collect", "jump"),
+        "names what was collected|has no object",
+        seed=1,
     ),
     "the floor stays below a live pin": Break(
-        collect._raise_floor, "min(now - GRACE_MS, pin.born)", "now - GRACE_MS", ("collect", "jump"), "no progress"
+        collect._raise_floor,
+        "min(now - GRACE_MS, pin.born)",
+        "now - GRACE_MS",
+        ("collect", "jump"),
+        "no progress",
+        seed=4,
     ),
 }
 

@@ -93,3 +93,19 @@ def test_commits_after_the_cut_stay_with_the_stream(world):
     world.commit(event(1, id=5))
     run_pinned(pinned, world.cluster, Request())
     assert (by_day(world), settled(world)) == ({1: 3, 2: 1, 3: 1}, False)
+
+
+def test_a_rebuild_keeps_a_file_that_is_sealed_while_it_publishes(world, monkeypatch):
+    world.apply(timezone="Asia/Shanghai")
+    pinned = take_pin(world.objects)
+    world.commit(event(4, id=4))
+
+    def after_a_seal(old, new):
+        monkeypatch.undo()
+        assert world.seal()
+        return world.store.swap_manifest(old, new)
+
+    monkeypatch.setattr(world.store, "swap_manifest", after_a_seal)
+    run_pinned(pinned, world.cluster, Request())
+    world.batch()
+    assert (by_day(world), len(files(world))) == ({1: 1, 2: 1, 3: 1, 4: 1}, 4)
