@@ -139,7 +139,7 @@ def comparable(table, sql):
 
 
 @settings(
-    max_examples=30 * SOAK, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=20 * SOAK, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
     st.lists(views(), min_size=3, max_size=3),

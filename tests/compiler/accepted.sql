@@ -260,3 +260,51 @@ SELECT {'a': k} AS s, s['a'] AS a, (s).a AS b, count(*) AS c FROM events GROUP B
 SELECT k, count(*) AS c FROM events GROUP BY k ORDER BY 1 + 1, k DESC
 
 SELECT DISTINCT k FROM events ORDER BY length(k), k
+
+SELECT k AS tag, count(*) AS c FROM events GROUP BY k HAVING tag != 'b' ORDER BY upper(tag) DESC
+
+SELECT n AS v, id AS v2, v + v2 AS n FROM events WHERE v > 1 ORDER BY n, v
+
+SELECT max(n) AS id, min(id) AS n FROM events GROUP BY k HAVING max(id) > 3 AND n > 1 ORDER BY id, 2
+
+SELECT n + id AS a, id + n AS b, count(*) AS c FROM events GROUP BY n + id, id + n
+
+SELECT k = 'a' AS a, k = 'A' AS b, sum(n * 1.0) AS c, sum(n * 1.00) AS d FROM events GROUP BY ALL
+
+SELECT max(price::decimal(9,1)) AS a, max(price::decimal(9,2)) AS b, max(k::varchar) AS c FROM events
+
+SELECT '2026-03-02' AS cut, ts >= cut AS later, count(*) AS c FROM events GROUP BY ALL
+
+SELECT 1 AS a, n::tinyint + a AS b FROM events
+
+SELECT 'x' AS tag, n FROM events GROUP BY 'x', n
+
+SELECT k, arg_max(n, id) AS a, arg_max(x, id) AS b, arg_max(price, id) FILTER (NOT ok) AS c FROM events GROUP BY k
+
+SELECT arg_max([n, NULL], id) AS a, arg_min({'k': k}, x + id) AS b, arg_max(id, id) AS c FROM events
+
+SELECT min(ts - TIMESTAMPTZ '2026-01-01') AS a, count(DISTINCT to_days(n)) AS b, max(ts::timestamp_ns) AS c FROM events
+
+SELECT map {'n': n} AS m, [n, id]::bigint[2] AS a, k::json AS j FROM events WHERE k IS NULL
+
+SELECT avg(n::hugeint) AS a, avg(x::float) AS b, avg(price) AS c, avg(n::utinyint) AS d, sum(n::ubigint) AS e FROM events
+
+SELECT e.ts::date AS day, m.since::date AS moved, count(*) AS c FROM events e JOIN moves m USING (k) GROUP BY ALL
+
+SELECT count(*) AS c FROM events e LEFT JOIN moves m ON e.ts::date = m.since::date AND e.k = m.k WHERE m.k IS NULL
+
+SELECT home, country, count(*) AS c FROM events JOIN (customers JOIN moves USING (k)) USING (k) GROUP BY ALL
+
+SELECT customers.k, events.country FROM events AS customers JOIN customers AS events USING (k)
+
+SELECT ts::date AS ts, count(*) AS c FROM events WHERE ts::date > '2026-03-01' GROUP BY 1 ORDER BY ts DESC
+
+SELECT k, count(*) AS c FROM events GROUP BY k ORDER BY k OFFSET 2
+
+SELECT k, count(*) AS c FROM events GROUP BY k ORDER BY k LIMIT 0
+
+SELECT k, count(*) AS c FROM events GROUP BY k ORDER BY k LIMIT ALL
+
+SELECT nullif(sum(n), 5) AS a, if(count(*) > 1, k, 'few') AS b, ifnull(k, '-') AS c FROM events GROUP BY k
+
+SELECT n, x, count(*) AS c FROM events GROUP BY GROUPING SETS ((n, x))

@@ -35,9 +35,11 @@ def paragraphs(name):
 
 
 def sample_world(root, sql):
-    for name, (text, _) in TABLES.items():
+    tables = {}
+    for name, (text, columns) in TABLES.items():
         (root / f"{name}.csv").write_text(text)
-    tables = {name: {"files": f"{name}.csv", "columns": columns} for name, (_, columns) in TABLES.items()}
+        if name in sql:
+            tables[name] = {"files": f"{name}.csv", "columns": columns}
     sources = {"events": events_source(COLUMNS), "clicks": events_source({}, kafka={"topic": "clicks"})}
     return World(root, sources, {"v": sql}, tables=tables)
 

@@ -16,7 +16,7 @@ def test_a_refusal_gives_the_place_and_the_way_out(tmp_path, sql, message):
 @pytest.mark.parametrize(
     ("sql", "message"),
     [
-        (f"SELECT {' + '.join(['n'] * 500)} FROM events", "nested more than 200 levels"),
+        (f"SELECT {' + '.join(['n'] * 500)} FROM events", "nested more than 80 levels"),
         ("FROM events -- " + "x" * 2**20, "longer than 1,048,576 bytes"),
         ("SELECT '\0' FROM events", "NUL character"),
     ],
@@ -28,6 +28,6 @@ def test_a_limit_is_named(tmp_path, sql, message):
 
 
 def test_an_expression_within_the_limit_compiles(tmp_path):
-    world = sample_world(tmp_path, f"SELECT sum({' + '.join(['n'] * 190)}) AS s FROM events")
+    world = sample_world(tmp_path, f"SELECT sum({' + '.join(['n'] * 76)}) AS s FROM events")
     world.commit({"ts": "2026-03-01", "n": 1})
-    assert world.rows("FROM v") == [(190,)]
+    assert world.rows("FROM v") == [(76,)]

@@ -185,6 +185,11 @@ def test_a_file_as_people_save_it_is_the_clean_one(opened, text):
     assert opened(text).spec == opened().spec
 
 
+def test_a_space_pasted_from_a_web_page_is_named(opened):
+    with pytest.raises(UsageError, match="Line 1 has a no-break space"):
+        opened(PROJECT.replace("name: ", "name:\N{NO-BREAK SPACE}"))
+
+
 def test_another_encoding_is_named(opened):
     with pytest.raises(UsageError, match=r"byte 2 isn't UTF-8\. Save the file as UTF-8"):
         opened(f"# é\n{PROJECT}".encode("cp1252"))

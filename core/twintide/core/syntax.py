@@ -14,7 +14,8 @@ from twintide.core.errors import UsageError
 
 Node = dict[str, Any]
 MOST_BYTES = 1 << 20
-MOST_DEPTH = 200
+MOST_DEPTH = 80
+"""DuckDB turns a tree back into SQL only up to 256 levels of JSON, and a call takes three."""
 _NOWHERE = 2**64 - 1
 _LOCATION = ("query_location", "query_location_length")
 
@@ -113,7 +114,8 @@ def walk(node: Node) -> Iterator[Node]:
 def _depth(node: Node) -> int:
     depth, level = 0, [node]
     while level:
-        depth += any("type" in each for each in level)
+        # Every call has an ORDER BY of its own beside its arguments, which is no level to the user.
+        depth += any(each.get("type", "ORDER_MODIFIER") != "ORDER_MODIFIER" for each in level)
         level = [child for each in level for child in children(each)]
     return depth
 

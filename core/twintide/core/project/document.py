@@ -28,20 +28,29 @@ def read_text(path: Path, shown: str) -> str:
 
 def read_spec(path: Path) -> Spec:
     document = _Document(path.name)
+    text = read_text(path, path.name)
     try:
-        root = yaml.compose(read_text(path, path.name), yaml.SafeLoader)
+        root = yaml.compose(text, yaml.SafeLoader)
         return Spec.model_validate(document.value(root, ()) if root else {})
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{path.name}:{mark.line + 1}:{mark.column + 1}" if mark else path.name
-        hint = " Put a value that starts with * in quotes." * ("alias" in f"{error.context} {error.problem}")
-        raise UsageError(f"{place}: this isn't valid YAML: {error.problem}.{hint}") from None
+        raise UsageError(f"{place}: this isn't valid YAML: {error.problem}.{_hint(text, error)}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{path.name}: this isn't valid YAML: {str(error).splitlines()[0]}.") from None
     except ValidationError as invalid:
         # A misspelt key also leaves a required one missing, and the misspelling is the cause.
         faults = sorted(invalid.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         raise document.error(*_explain(faults[0])) from None
+
+
+def _hint(text: str, error: yaml.MarkedYAMLError) -> str:
+    if "alias" in f"{error.context} {error.problem}":
+        return " Put a value that starts with * in quotes."
+    if (space := text.find("\N{NO-BREAK SPACE}")) >= 0:
+        line = text.count("\n", 0, space) + 1
+        return f" Line {line} has a no-break space; type a plain one."
+    return ""
 
 
 class _Document:
