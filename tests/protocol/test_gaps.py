@@ -107,3 +107,21 @@ def test_a_commit_in_flight_does_not_undo_an_accepted_gap(world):
     accept_now(world)
     with pytest.raises(Conflict, match="was accepted"):
         writer.verify(world.snapshot().manifest)
+
+
+def test_input_that_was_reported_as_unread_is_not_committed_after_all(world):
+    writer = Writer.claim(world.objects)
+    world.send(event(2))
+    world.log.drop_all("events")
+    with pytest.raises(TwintideError, match="accept-gap"):
+        require_whole(world.snapshot(), "events", world.log.extent("events"))
+    with pytest.raises(Conflict, match="was found"):
+        writer.verify(world.snapshot().manifest)
+
+
+def test_a_hole_is_the_only_trace_of_the_old_times(tmp_path):
+    world = project(tmp_path)
+    drop_unsealed(world)
+    world.apply(timezone="Pacific/Auckland")
+    with pytest.raises(TwintideError, match="accept-gap events --recompute"):
+        world.batch()

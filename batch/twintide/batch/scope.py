@@ -37,7 +37,7 @@ def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) ->
     files = tuple(file for file in sealed.catalog(source).files if file.last <= pinned.manifest.head)
     holes = [gap for gap in sealed.manifest.sources[source].gaps if gap.kind == "unsealed" and not gap.accepted]
     clock = definitions.clock(source)
-    if plans and any(file.clock != clock for file in files):
+    if plans and (any(file.clock != clock for file in files) or any(gap.clock != clock for gap in holes)):
         if holes:
             raise TwintideError(
                 f"The times of {source} are read differently now, so all of it must be rebuilt. {holes[0].detail} "

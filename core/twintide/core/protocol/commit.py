@@ -63,7 +63,11 @@ class Writer:
         if manifest.definitions != self.snapshot.manifest.definitions:
             raise Redefined("The project was applied again.")
         for name, source in self.snapshot.manifest.sources.items():
-            require(manifest.sources[name].topics == source.topics, f"A gap in {name} was accepted.")
+            current = manifest.sources[name]
+            require(current.topics == source.topics, f"A gap in {name} was accepted.")
+            # Committing input that was reported as unread would leave a gap that can never be accepted.
+            unread = (gap for gap in current.gaps if gap.kind == "unread" and not gap.accepted)
+            require(all(gap in source.gaps for gap in unread), f"A gap in {name} was found.")
 
     def commit(
         self,
