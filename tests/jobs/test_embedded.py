@@ -74,6 +74,9 @@ def test_the_batch_layer_needs_no_stream_and_a_backfill_takes_its_days(site):
     assert answer["rows"] == [{"day": "2026-03-02", "orders": 1, "amount": "5.5"}]
     assert [gap["from"][:10] for gap in answer["gaps"] if gap["reason"] == "building"] == ["2026-03-01", "2026-03-03"]
 
+    site.write(SOURCES, VIEWS, profiles={"local": {"archive": "elsewhere"}})
+    assert "has its raw records in another archive" in site.run("batch", status=1)[1]
+
 
 def test_a_stream_that_is_stopped_while_it_starts_exits_cleanly(site):
     site.write(SOURCES, VIEWS)

@@ -111,3 +111,20 @@ def test_a_source_that_is_taken_out_and_put_back_reads_nothing_twice(world):
     world.commit(event(3))
     world.batch()
     assert (by_day(world), settled(world)) == ({1: 2, 2: 2, 3: 1}, True)
+
+
+def test_a_day_that_events_will_move_to_is_not_a_settled_zero(tmp_path):
+    def source(sql):
+        return {"events": events_source({}, time={"column": "moment", "sql": sql})}
+
+    world = World(
+        tmp_path, source("ts"), {"daily": "SELECT moment::date AS day, count(*) AS n FROM events GROUP BY ALL"}
+    )
+    world.commit({"ts": "2026-01-01T10:00:00Z"})
+    world.batch()
+    world.apply(sources=source("ts + INTERVAL 1 DAY"))
+    before = world.reader.view("daily", start="2026-01-02")
+    assert (before.settled, [gap.reason for gap in before.gaps]) == (False, ["stale"])
+    world.batch()
+    after = world.reader.view("daily", start="2026-01-02")
+    assert (after.settled, after.rows["n"].to_pylist()) == (True, [1])

@@ -76,3 +76,13 @@ def test_a_newer_format_is_refused(tmp_path, newer):
         with pytest.raises(TwintideError, match=f"holds format {FORMAT + 1}.*Upgrade Twintide"):
             use()
     assert set(world.store.objects) == before
+
+
+def test_garbage_collection_leaves_another_stores_archive_files(tmp_path):
+    ours, theirs = project(tmp_path / "ours"), project(tmp_path / "theirs")
+    theirs.commit(event(1))
+    theirs.seal()
+    ours.cluster.files |= theirs.cluster.files
+    for _ in range(3):
+        ours.collect()
+    assert ours.cluster.files.keys() == theirs.cluster.files.keys() != set()

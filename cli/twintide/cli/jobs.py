@@ -14,7 +14,7 @@ import typer
 from twintide.cli.authoring import SourceArgument, file_records
 from twintide.cli.options import chosen, topics_of
 from twintide.cli.output import Format, FormatOption, show
-from twintide.core.errors import TwintideError, UsageError
+from twintide.core.errors import TwintideError, UsageError, counted
 
 if TYPE_CHECKING:
     from twintide.batch.scope import Request
@@ -65,7 +65,9 @@ def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["Sp
             if topics and source.kafka:
                 topics.identity(source.kafka.topic)
         with spark_session(project, job, verbose=chosen.verbose) as spark:
-            yield SparkCluster(spark, project.address, project.archive, topics)
+            cluster = SparkCluster(spark, project.address, project.archive, topics)
+            cluster.require_archive(snapshot)
+            yield cluster
 
 
 def apply(project: "Project", format: FormatOption = Format.table) -> None:
@@ -104,7 +106,7 @@ def send(
         sent = 0
         for count in send(topics, spec.kafka.topic, (table for file in files for table in file_records(file, spec))):
             progress.update(f"Sent {(sent := sent + count):,} records")
-    log.info("Sent %s records to %s.", f"{sent:,}", spec.kafka.topic)
+    log.info("Sent %s to %s.", counted(sent, "record"), spec.kafka.topic)
 
 
 def stream(
@@ -127,7 +129,8 @@ def stream(
     snapshot = _prepare(project)
     with _cluster(project, snapshot, "stream") as cluster:
         listen()  # Spark has taken SIGINT for itself.
-        Stream(snapshot.objects, cluster, project.root, stop, once=once).run()
+        records = Stream(snapshot.objects, cluster, project.root, stop, once=once).run()
+    log.info("Read %s.", counted(records, "new record"))
     if once:
         require_no_stopped_files(snapshot.objects)
 
@@ -175,7 +178,7 @@ def _recompute(project: "Project", snapshot: "Snapshot", request: "Request", for
         for period, tally in sorted(tallies.items())
     ]
     show(format, {"published": rows}, rows)
-    log.info("Published %d period%s.", len(rows), "s" * (len(rows) != 1))
+    log.info("Published %s.", counted(len(rows), "period"))
     for source, periods in outcome.held.items():
         days = ", ".join(sorted({str(moment(period, zone).date()) for period in periods}))
         raise TwintideError(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from twintide.core.errors import counted
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -44,13 +46,12 @@ def show(format: Format, document: object, *tables: Sequence[Mapping[str, Any]])
 
 def show_answer(format: Format, answer: "Answer", *, raw: bool = False, footer: bool = True) -> None:
     if format is Format.json:
-        write(answer.json() + b"\n")
+        write(answer.json())
         return
     show_rows(format, answer.rows, answer.zone, raw=raw)
     if footer and format is Format.table:
         state = "settled" if answer.settled else "not settled"
-        count = answer.rows.num_rows
-        typer.echo(f"{count:,} row{'s' * (count != 1)} at commit {answer.position.commit}, {state}", err=True)
+        typer.echo(f"{counted(answer.rows.num_rows, 'row')} at commit {answer.position.commit}, {state}", err=True)
     for gap in answer.gaps:
         span = "".join(f" {word} {at.isoformat()}" for word, at in (("from", gap.start), ("to", gap.end)) if at)
         typer.echo(f"Gap in {gap.view}{span} ({gap.reason}): {gap.detail}", err=True)

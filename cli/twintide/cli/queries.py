@@ -31,7 +31,7 @@ def query(
     end: Annotated[str | None, typer.Option("--to", metavar="T", help="Excluded, but a date includes its day.")] = None,
     by: Annotated[str | None, typer.Option(metavar="COL,…", help="Roll up to these keys.")] = None,
     grain: Annotated[str | None, typer.Option(help="Roll time up to an hour, day, week, month or year.")] = None,
-    limit: Annotated[int | None, typer.Option(min=0, max=2**62, help="Print at most this many rows.")] = None,
+    limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print at most this many rows.")] = None,
     format: FormatOption = Format.table,
     raw: RawOption = False,
 ) -> None:
@@ -85,7 +85,7 @@ def status(project: "Project", format: FormatOption = Format.table) -> None:
 def rejects(
     project: "Project",
     source: SourceArgument,
-    limit: Annotated[int | None, typer.Option(min=0, max=2**62, help="Print only the latest so many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print only the latest so many.")] = None,
     format: FormatOption = Format.table,
     raw: RawOption = False,
 ) -> None:

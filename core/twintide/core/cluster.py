@@ -1,5 +1,6 @@
 """What the protocol needs from the machines that hold rows. The driver sees only what tasks return."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -7,7 +8,8 @@ from typing import Protocol, TypeVar
 import pyarrow as pa
 
 from twintide.core.kernel.parser import RECORDS
-from twintide.core.state.objects import FORMAT, Objects, new_key
+from twintide.core.state.manifest import Manifest
+from twintide.core.state.objects import FORMAT, KEY_LENGTH, Objects, new_key
 from twintide.core.state.parts import Range
 
 T = TypeVar("T")
@@ -20,8 +22,14 @@ ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
 """The columns that every archive file has. `commit` is the first commit of the file."""
 
 
-def archive_name(source: str, born: int) -> str:
-    return f"{source}/v{FORMAT}-{new_key(born)}"
+def archive_name(manifest: Manifest, source: str, born: int) -> str:
+    return f"{source}/v{FORMAT}-{manifest.store}-{new_key(born)}"
+
+
+def own_files(manifest: Manifest, cluster: "Cluster") -> list[str]:
+    """The archive's files that were written for this store."""
+    own = re.compile(rf".+/v\d+-{manifest.store}-[0-9a-f]{{{KEY_LENGTH}}}")
+    return list(filter(own.fullmatch, cluster.list_files()))
 
 
 class Cluster(Protocol):

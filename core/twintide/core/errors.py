@@ -22,3 +22,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near := get_close_matches(word, known, n=1):
         return f"Did you mean {near[0]}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -51,7 +51,7 @@ class Answer:
             "position": self.position.document(),
             "gaps": [g.document() for g in self.gaps],
         }
-        return b'{"rows": ' + json_rows(self.rows, self.zone) + b", " + json.dumps(rest)[1:].encode()
+        return b'{"rows": ' + json_rows(self.rows, self.zone) + b", " + json.dumps(rest)[1:].encode() + b"\n"
 
 
 def _iso(moment: datetime | None) -> str | None:

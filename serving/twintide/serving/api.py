@@ -41,7 +41,7 @@ def create_app(reader: Reader, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI
         end: Annotated[str | None, Query(alias="to")] = None,
         by: str | None = None,
         grain: str | None = None,
-        limit: Annotated[int | None, Query(ge=0, lt=2**62)] = None,
+        limit: Annotated[int | None, Query(ge=0)] = None,
     ) -> Response:
         """A view's rows. Any other parameter is a column, and filters on it."""
         if name.lower() not in map(str.lower, reader.snapshot().definitions.views):

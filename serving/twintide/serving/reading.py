@@ -6,6 +6,7 @@ from itertools import count
 import pyarrow as pa
 
 from twintide.core.engine import Connection, run
+from twintide.core.errors import counted
 from twintide.core.kernel.periods import moment, period_ends
 from twintide.core.plan import Plan
 from twintide.core.state.parts import Piece, Tally
@@ -92,22 +93,27 @@ class Reading:
             self._note_periods(plan, periods.intersection(among), reason, detail)
 
         note(building, "building", "The view is newer than these events. The next batch run adds them.")
-        note(self.snapshot.stale(plan.name), "stale", "The parser or a reference table has changed since the last run.")
+        if self.snapshot.misfiled(plan.source):
+            detail = "Times are read differently now, so events can move anywhere until the next batch run."
+            self._gaps.append(Gap(plan.name, None, None, "stale", detail))
+        else:
+            stale = self.snapshot.stale(plan.name)
+            note(stale, "stale", "The parser or a reference table has changed since the last batch run.")
         for period in sorted(period for period in periods & tallies.keys() if tallies[period].failed):
-            failed = tallies[period].failed
-            note(
-                [period], "failed", f"The view failed on {failed:,} event{'s' * (failed > 1)}: {tallies[period].error}"
-            )
+            tally = tallies[period]
+            note([period], "failed", f"The view failed on {counted(tally.failed, 'event')}: {tally.error}")
         for gap in self.snapshot.manifest.sources[plan.source].gaps:
             if gap.kind == "stopped":
                 self._gaps.append(Gap(plan.name, None, None, "stale", gap.detail))
             elif gap.kind == "unsealed":
                 note(gap.periods, "lost" if gap.accepted else "stale", gap.detail)
-            elif not plan.time or wanted(
-                {plan.time.key: (_LONG_AGO, *self._time_keys(plan, [gap.noticed * 1000]), False)}
-            ):
+            elif self._reaches_back(plan, wanted, gap.noticed):
                 # Nobody has seen the times of unread events, but they came before they were missed.
                 self._gaps.append(Gap(plan.name, None, moment(gap.noticed / 1000, self._zone), "lost", gap.detail))
+
+    def _reaches_back(self, plan: Plan, wanted: Test, millis: int) -> bool:
+        """Whether an event before this time can reach a wanted row."""
+        return not plan.time or wanted({plan.time.key: (_LONG_AGO, self._time_keys(plan, [millis * 1000])[0], False)})
 
     def _note_periods(self, plan: Plan, periods: Collection[int], reason: Reason, detail: str) -> None:
         starts = sorted(periods)

@@ -54,8 +54,14 @@ def run_sql(reading: Reading, sql: str, parameters: Parameters) -> pa.Table:
         else:
             query = f"FROM {reading.show(reading.snapshot.objects.rows([definitions.tables[name].rows])[0])}"
         reading.db.execute(f"CREATE TEMP VIEW {quote(name)} AS {query}")
+    values = {name: parameters[name] for name in _parameters(root)}
     try:
-        return reading.db.sql(sql, params={name: parameters[name] for name in _parameters(root)}).to_arrow_table()
+        try:
+            return reading.db.sql(sql, params=values).to_arrow_table()
+        except (duckdb.BinderException, duckdb.CatalogException):
+            # Only `execute` marks the place of a wrong name.
+            reading.db.execute(sql, values)
+            raise
     except (duckdb.ProgrammingError, duckdb.ConversionException, duckdb.NotImplementedException) as error:
         raise text.engine_error(error) from None
 

@@ -16,17 +16,17 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from twintide.core.cluster import Batches, R, T, Task
+from twintide.core.cluster import Batches, R, T, Task, own_files
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
-from twintide.core.state.objects import KEY_LENGTH, open_objects
+from twintide.core.state.objects import open_objects
 from twintide.core.state.parts import Range
+from twintide.core.state.snapshot import Snapshot
 from twintide.core.store.address import Address
 from twintide.spark import kafka
 from twintide.spark.session import explained
 
 _ARCHIVED = "value binary, header binary, origin string, part int, position long, stamp timestamp, commit long"
-_ARCHIVE_NAME = re.compile(rf"v\d+-[0-9a-f]{{{KEY_LENGTH}}}")
 _PARQUET = {
     "compression": "zstd",
     "parquet.compression.codec.zstd.level": "1",
@@ -113,7 +113,18 @@ class SparkCluster:
                 each.getPath().getName() for each in self._files.listStatus(self._path("")) if each.isDirectory()
             ]
             found = ((f, each.getPath().getName()) for f in folders for each in self._files.listStatus(self._path(f)))
-            return [f"{folder}/{name}" for folder, name in found if _ARCHIVE_NAME.fullmatch(name)]
+            return [f"{folder}/{name}" for folder, name in found]
+
+    def require_archive(self, snapshot: Snapshot) -> None:
+        """Refuse to go on with an archive other than the one that holds the store's records."""
+        newest = [file.name for source in snapshot.manifest.sources for file in snapshot.catalog(source).files[-1:]]
+        with explained():
+            found = not newest or self._files.exists(self._path(newest[0])) or own_files(snapshot.manifest, self)
+        if not found:
+            raise TwintideError(
+                f"The store of {self._address.project} has its raw records in another archive than {self._root}. "
+                "Point `archive` in the profile at them; or, for a new project, choose another name."
+            )
 
     def delete_file(self, name: str) -> None:
         with explained():

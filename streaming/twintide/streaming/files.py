@@ -37,7 +37,7 @@ class FileFeed:
     def _commit(self, tables: Iterator[pa.Table]) -> int:
         snapshot, source = self._writer.snapshot, self._source
         born, pieces = snapshot.born(), {}
-        name = archive_name(source, born)
+        name = archive_name(snapshot.manifest, source, born)
         # Files change, so their bytes are archived first, and the commit reads that copy.
         if self._archive(tables, name, snapshot.manifest.head + 1):
             assert snapshot.manifest.definitions

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from threading import Event, Lock
 
-from twintide.core.errors import TwintideError
+from twintide.core.errors import TwintideError, counted
 from twintide.core.protocol.collect import collect
 from twintide.core.protocol.commit import LEASE_MS, Writer
 from twintide.core.protocol.fold import fold
@@ -32,9 +32,10 @@ class Stream:
         self._objects, self._cluster, self._root, self._stop, self._once = objects, cluster, root, stop, once
         self._turn = Lock()
         self._reported_at = 0.0
-        self.records = 0
+        self._records = 0
 
-    def run(self, *, displace: bool = True) -> None:
+    def run(self, *, displace: bool = True) -> int:
+        """Returns how many records were committed."""
         objects, cluster = self._objects, self._cluster
         writer = Writer.claim(objects, displace=displace)
         with ExitStack() as stack:
@@ -51,7 +52,7 @@ class Stream:
                     writer.refresh()
         for chore in (seal, fold, collect):
             finish(chore, objects, cluster)
-        log.info("Read %s records; the head is commit %d.", f"{self.records:,}", writer.snapshot.manifest.head)
+        return self._records
 
     def _follow(self, writer: Writer) -> None:
         """Commit under one set of definitions."""
@@ -92,10 +93,10 @@ class Stream:
                     self._report(records)
 
     def _report(self, records: int) -> None:
-        self.records += records
+        self._records += records
         if records and time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._reported_at = time.monotonic()
-            log.info("Committed %s records so far.", f"{self.records:,}")
+            log.info("Committed %s so far.", counted(self._records, "record"))
 
 
 def require_no_stopped_files(objects: Objects) -> None:

@@ -52,4 +52,4 @@ def _switch(old: str | None, new: str, definitions: Definitions, manifest: Manif
     for source in definitions.sources:
         gaps = tuple(gap.under(definitions.clock(source)) for gap in sources[source].gaps)
         sources[source] = sources[source].but(gaps=gaps)
-    return manifest.but(definitions=new, sources=sources, views=views)
+    return manifest.but(store=manifest.store or new_id(), definitions=new, sources=sources, views=views)

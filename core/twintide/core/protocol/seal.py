@@ -27,7 +27,7 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
     gaps: dict[str, list[Gap]] = {}
     for (source, *_), alike in groupby(sorted(inputs, key=lambda read: read.source), _kind):
         group = list(alike)
-        file = _archived(cluster, group, born)
+        file = _archived(cluster, group, archive_name(manifest, source, born))
         files.setdefault(source, []).extend([file] if file.records else [])
         if (missing := sum(read.records for read in group) - file.records) and group[0].range:
             detail = (
@@ -69,9 +69,9 @@ def _kind(read: Input) -> tuple[str, str, str | None]:
     return read.source, read.clock, f"{read.range.topic} {read.range.topic_id}" if read.range else read.file
 
 
-def _archived(cluster: Cluster, group: Sequence[Input], born: int) -> ArchiveFile:
+def _archived(cluster: Cluster, group: Sequence[Input], new_name: str) -> ArchiveFile:
     first, last = group[0], group[-1]
-    name, records = first.file or archive_name(first.source, born), first.records
+    name, records = first.file or new_name, first.records
     if first.range and last.range:
         records = cluster.copy_range(first.range.but(end=last.range.end), first.commit, name)
     periods = tuple(sorted({period for read in group for period in read.periods}))

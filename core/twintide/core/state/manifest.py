@@ -84,6 +84,8 @@ class Garbage(Model):
 
 
 class Manifest(Model):
+    store: str = ""
+    """A random id in the names of this store's archive files, so that it never deletes those of another."""
     version: int = 0
     operations: tuple[str, ...] = ()
     """The latest swaps' ids, by which a writer that lost a reply learns what happened."""

@@ -1,6 +1,7 @@
 """The immutable parts that the manifest names."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Self
 
 from twintide.core.model import Model
@@ -129,6 +130,10 @@ class ArchiveFile(Model):
 
 class Catalog(Model):
     files: tuple[ArchiveFile, ...] = ()
+
+    @cached_property
+    def clocks(self) -> set[str]:
+        return {file.clock for file in self.files}
 
 
 class Progress(Model):

@@ -90,15 +90,16 @@ class Snapshot:
         basis = self.manifest.views[view].basis
         return {period for period, entry in self.history(view).entries.items() if entry.basis != basis}
 
+    def misfiled(self, source: str) -> bool:
+        """Whether some events were put into periods by another reading of their time than today's."""
+        clocks = self.catalog(source).clocks | {read.clock for read in self.unsealed() if read.source == source}
+        return not clocks <= {self.definitions.clock(source)}
+
     def building(self, plan: Plan) -> set[int]:
         """The periods that may have events from before the view, and that no batch run has covered for it."""
-        since, history, intake = (
-            self.manifest.views[plan.name].since,
-            self.history(plan.name),
-            rejects_name(plan.source),
-        )
-        if not since:
+        if not (since := self.manifest.views[plan.name].since):
             return set()
+        history, intake = self.history(plan.name), rejects_name(plan.source)
         older = [segment for segment in self.manifest.speed if segment.after < since]
         periods = {*self.history(intake).entries, *Piece.joined(self.speed_pieces(intake, older)).periods}
         return {period for period in periods if history.cut(period) < since}
