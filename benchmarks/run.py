@@ -1,8 +1,7 @@
 """Stream throughput from Kafka to HBase, beside the peers: `python -m benchmarks.run`, with the stack up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from importlib import import_module
 from multiprocessing import get_context
 from statistics import median
@@ -17,14 +16,13 @@ from twintide.cli.output import Format, show
 from twintide.infra.home import home
 
 ENGINES = {"twintide": "benchmarks.own", "hand-written": "benchmarks.handwritten"}
-WARM_UP_EVENTS = 1_000_000
 
 
-def _measure(name: str, inputs: Sequence[tuple[str, Mapping[str, pa.Table]]]) -> list[float]:
-    """The seconds for each input but the first, which warms up the JVM and the Python workers."""
+def _measure(name: str, topic: str, expected: Mapping[str, pa.Table], runs: int) -> list[float]:
+    """The seconds of each run after a first, which warms up the JVM and the Python workers."""
     seconds = []
     with import_module(ENGINES[name]).engine() as consume:
-        for run, (topic, expected) in enumerate(inputs):
+        for run in range(1 + runs):
             seconds.append(consume(topic, expected))
             typer.echo(f"{name}, {f'run {run}' if run else 'warm-up'}: {seconds[-1]:.1f} s, answers checked", err=True)
     return seconds[1:]
@@ -36,19 +34,18 @@ def main(
     runs: int = 3,
     engine: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(ENGINES)}; by default all.")] = None,
 ) -> None:
-    with ExitStack() as stack:
-        inputs = []
-        for size, repeats in ((min(events, WARM_UP_EVENTS), 1), (events, runs)):
-            typer.echo(f"Loading {size:,} events into Kafka.", err=True)
-            files, topic = generate(home() / "benchmarks", size, subscribers), f"bench-{uuid4().hex[:8]}"
-            load_topic(files, topic)
-            stack.callback(drop_topic, topic)
-            inputs += [(topic, oracle(files))] * repeats
-        rates = {}
+    typer.echo(f"Loading {events:,} events into Kafka.", err=True)
+    files, topic = generate(home() / "benchmarks", events, subscribers), f"bench-{uuid4().hex[:8]}"
+    expected, rates = oracle(files), {}
+    load_topic(files, topic)
+    try:
         for name in engine or ENGINES:
             # Each engine has a process, and so a JVM, of its own.
             with ProcessPoolExecutor(1, get_context("spawn")) as child:
-                rates[name] = [round(events / seconds) for seconds in child.submit(_measure, name, inputs).result()]
+                seconds = child.submit(_measure, name, topic, expected, runs).result()
+            rates[name] = [round(events / each) for each in seconds]
+    finally:
+        drop_topic(topic)
     first = median(next(iter(rates.values())))
     rows = [
         {"engine": name, "events/s": round(median(each)), "least": min(each), "most": max(each)}

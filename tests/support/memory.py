@@ -9,7 +9,7 @@ from itertools import count
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twintide.core.cluster import ARCHIVED
+from twintide.core.archive import ARCHIVED
 from twintide.core.inputs.topics import Extent
 from twintide.core.kernel.parser import RECORDS
 
@@ -124,8 +124,8 @@ class LocalCluster:
         self.files[name] = records.append_column("commit", pa.repeat(commit, records.num_rows))
         return records.num_rows
 
-    def add_file(self, parquet, name):
-        self.files[name] = pq.read_table(parquet)
+    def add_file(self, parts, name):
+        self.files[name] = pa.concat_tables(map(pq.read_table, parts))
 
     def list_files(self):
         return list(self.files)

@@ -23,7 +23,7 @@ from twintide.core.state.snapshot import read_snapshot
 from twintide.serving import Reader
 from twintide.serving.status import status
 from twintide.streaming.files import FileFeed
-from twintide.streaming.tasks import speed_task
+from twintide.streaming.tasks import source_task
 
 
 def events_source(columns, **settings):
@@ -48,7 +48,7 @@ def commit_topic(writer, cluster, source):
     extent = cluster.log.extent(snapshot.definitions.sources[source].kafka.topic)
     start = require_whole(snapshot, source, extent).offsets
     offsets, born = Range(topic=extent.topic, topic_id=extent.topic_id, start=start, end=extent.latest), snapshot.born()
-    task = partial(speed_task, snapshot.manifest.definitions, [source], born)
+    task = partial(source_task, snapshot.manifest.definitions, source, born)
     return writer.commit(gather(cluster.map(task, cluster.deal(cluster.log.read(offsets)))), born, {source: offsets})
 
 

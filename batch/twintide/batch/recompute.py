@@ -23,7 +23,7 @@ from twintide.core.protocol.publish import Recomputed
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.snapshot import Snapshot
-from twintide.core.state.tiles import in_periods
+from twintide.core.state.tiles import TileWriter, in_periods
 
 Seen = Counter[tuple[int, int]]
 """How many records were read, by the first commit of their archive file and by period."""
@@ -96,7 +96,7 @@ def _parse(job: _Job, kernel: Kernel, batches: Batches, carry: tuple[str, ...]) 
 
 def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result:
     kernel = load_kernel(objects, job.definitions)
-    output = Output(kernel, objects, job.born, job.periods)
+    output = Output(kernel, TileWriter(objects, job.born), job.periods)
     total: Seen = Counter()
     for parsed, seen in _parse(job, kernel, batches, ("commit",)):
         output.add(job.source, parsed)
@@ -120,6 +120,6 @@ def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Resul
     rejects = pa.concat_tables(parsed.rejects for parsed, _ in shares)
     repeated = repeats(kernel.db, events, kernel.definitions.sources[job.source].id)
     duplicates = count_periods(events.select([PERIOD]).filter(repeated))
-    output = Output(kernel, objects, job.born, job.periods)
+    output = Output(kernel, TileWriter(objects, job.born), job.periods)
     output.add(job.source, Parsed(events.filter(pc.invert(repeated)) if duplicates else events, rejects), duplicates)
     return output.finish(), sum((seen for _, seen in shares), Counter())

@@ -1,15 +1,12 @@
 """What the protocol needs from the machines that hold rows. The driver sees only what tasks return."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from twintide.core.kernel.parser import RECORDS
-from twintide.core.state.manifest import Manifest
-from twintide.core.state.objects import FORMAT, KEY_LENGTH, Objects, new_key
+from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Range
 
 T = TypeVar("T")
@@ -17,19 +14,8 @@ R = TypeVar("R")
 Task = Callable[[Objects, T], R]
 """Runs on an executor, perhaps more than once, with that executor's way to the store."""
 Batches = Iterator[pa.RecordBatch]
-
-ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
-"""The columns that every archive file has. `commit` is the first commit of the file."""
-
-
-def archive_name(manifest: Manifest, source: str, born: int) -> str:
-    return f"{source}/v{FORMAT}-{manifest.store}-{new_key(born)}"
-
-
-def own_files(manifest: Manifest, cluster: "Cluster") -> list[str]:
-    """The archive's files that were written for this store."""
-    own = re.compile(rf".+/v\d+-{manifest.store}-[0-9a-f]{{{KEY_LENGTH}}}")
-    return list(filter(own.fullmatch, cluster.list_files()))
+Records = Iterator[tuple[str, pa.Table]]
+"""Tables of raw records, each with its source's name."""
 
 
 class Cluster(Protocol):
@@ -54,8 +40,8 @@ class Cluster(Protocol):
     def copy_range(self, offsets: Range, commit: int, name: str) -> int:
         """Write what Kafka still has of a range to a new archive file, and count the records."""
 
-    def add_file(self, parquet: Path, name: str) -> None:
-        """Move a local file into the archive."""
+    def add_file(self, parts: Sequence[Path], name: str) -> None:
+        """Move local Parquet parts into a new archive file."""
 
     def list_files(self) -> list[str]: ...
 

@@ -59,7 +59,7 @@ class Relation(Model):
         keys = listed([PERIOD, *self.key_names])
         states = (f"({sql})::{state.type} AS {state.name}" for sql, state in zip(aggregates, self.states, strict=True))
         columns = listed([*sorted(self.key_names), PERIOD, *states])
-        return f"SELECT {columns} FROM {origin} GROUP BY {keys} ORDER BY {keys}"
+        return f"SELECT {columns} FROM {origin} GROUP BY {keys}"
 
 
 class Term(Model):

@@ -1,19 +1,33 @@
-"""Spark's Kafka source, set up the same way for the stream and for sealing."""
+"""Spark's Kafka source, set up and read the same way for the stream and for sealing."""
 
 import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from twintide.core.inputs.topics import HEADER
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twintide.core.archive import write_part
+from twintide.core.cluster import Batches, R, Records
+from twintide.core.inputs.topics import HEADER, Extent
+from twintide.core.kernel.parser import RECORDS
+from twintide.core.kernel.run import chunks
 from twintide.core.state.manifest import Offsets
+from twintide.core.state.parts import Range
 
-_HEADER = f"try_element_at(filter(headers, h -> h.key = '{HEADER}'), -1).value"
+# Each column costs the JVM time for each record, so Python adds those that are the same for all.
+COLUMNS = ("value", "partition", "offset", "timestamp", "key", "headers")
 
 
 def options(bootstrap: str) -> dict[str, str]:
     return {
+        "includeHeaders": "true",
         "kafka.bootstrap.servers": bootstrap,
         "kafka.isolation.level": "read_committed",
         "kafka.allow.auto.create.topics": "false",
-        "kafka.max.poll.records": "20000",
+        "kafka.max.poll.records": "4000",
         "kafka.max.partition.fetch.bytes": str(4 << 20),
         "kafka.receive.buffer.bytes": "-1",
         # A consumer asks ahead for records that don't exist yet, and its next seek waits for that reply.
@@ -25,14 +39,56 @@ def offsets_option(topic: str, offsets: Offsets) -> str:
     return json.dumps({topic: offsets})
 
 
-def record_columns(*, headers: bool) -> list[str]:
-    """Expressions that give the source's rows the columns of a raw record."""
-    header = _HEADER if headers else "CAST(NULL AS BINARY)"
-    return [
-        "value",
-        f"{header} AS header",
-        "topic AS origin",
-        "partition AS part",
-        "offset AS position",
-        "timestamp AS stamp",
-    ]
+def range_options(offsets: Range, extent: Extent) -> dict[str, str] | None:
+    """Options that read what is left of a range; None if nothing is."""
+    end = {part: min(offset, extent.latest[part]) for part, offset in offsets.end.items()}
+    start = {part: max(offsets.start.get(part, 0), extent.earliest[part]) for part in end}
+    if not (left := [part for part in end if start[part] < end[part]]):
+        return None
+    return {
+        "assign": json.dumps({offsets.topic: left}),
+        "startingOffsets": offsets_option(offsets.topic, {part: start[part] for part in left}),
+        "endingOffsets": offsets_option(offsets.topic, {part: end[part] for part in left}),
+        # What goes missing during the read shows in the count.
+        "failOnDataLoss": "false",
+    }
+
+
+def records(topics: Mapping[str, str], batches: Batches) -> Records:
+    """Spark's rows as each source's records. With several sources, a `source` column numbers them."""
+    for chunk in chunks(batches):
+        for number, (source, topic) in enumerate(topics.items()):
+            rows = chunk.filter(pc.equal(chunk["source"], number)) if len(topics) > 1 else chunk
+            if count := rows.num_rows:
+                value, part, position, stamp, key, headers = (rows[name] for name in COLUMNS)
+                columns = [value, _csv_header(headers), pa.repeat(topic, count), part, position, stamp]
+                table = pa.table(columns, names=RECORDS.names).cast(RECORDS)
+                yield source, table.append_column("key", key).append_column("headers", headers)
+
+
+def _csv_header(headers: pa.ChunkedArray) -> pa.Array:
+    entries = pc.list_flatten(headers)
+    if not len(entries):
+        return pa.nulls(len(headers), pa.binary())
+    ours = np.flatnonzero(pc.equal(pc.struct_field(entries, "key"), HEADER).to_numpy())
+    chosen = np.full(len(headers), -1)
+    chosen[pc.list_parent_indices(headers).to_numpy()[ours]] = ours
+    return pc.struct_field(entries, "value").take(pa.array(chosen, mask=chosen < 0))
+
+
+def archiving(
+    task: Callable[[Records], R], commit: int, read: Records
+) -> Iterator[tuple[R, None, None] | tuple[None, str, bytes]]:
+    """Run a task, and yield its result and then the records that it read, as each source's archive parts."""
+    with TemporaryDirectory(prefix="twintide-") as folder:
+        parts: list[tuple[str, Path]] = []
+
+        def kept(tables: Iterable[tuple[str, pa.Table]]) -> Records:
+            for source, table in tables:
+                parts.append((source, Path(folder, str(len(parts)))))
+                write_part(table, commit, parts[-1][1])
+                yield source, table
+
+        yield task(kept(read)), None, None
+        for source, path in parts:
+            yield None, source, path.read_bytes()

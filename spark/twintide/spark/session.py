@@ -29,7 +29,16 @@ _TUNING = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.session.timeZone": "UTC",
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "20000",
+    # A class loader for each query would make the JVM generate and compile the same code again.
+    "spark.sql.artifact.isolation.enabled": "false",
+    # With any lower byte limit, Spark measures the batch after each row, which nearly doubles its work.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.buffer.size": str(1 << 20),
+    # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.files.openCostInBytes": "256k",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -46,7 +55,7 @@ _TUNING = {
 _LOCAL = {
     "spark.driver.host": LOOPBACK,
     "spark.driver.bindAddress": LOOPBACK,
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Xmn512m",
 }
 
 

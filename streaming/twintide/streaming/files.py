@@ -7,15 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from twintide.core.cluster import ARCHIVED, Cluster, archive_name
+from twintide.core.archive import archive_name, write_part
+from twintide.core.cluster import Cluster
 from twintide.core.inputs.landing import Landing
-from twintide.core.kernel.run import gather
+from twintide.core.kernel.run import chunks, gather
 from twintide.core.protocol.commit import Writer
 from twintide.core.state.manifest import Gap, Manifest
 from twintide.core.state.parts import Ledger
-from twintide.streaming.tasks import speed_task
+from twintide.streaming.tasks import source_task
 
 log = logging.getLogger(__name__)
 BYTES_A_SLOT = 96 << 20
@@ -42,7 +42,7 @@ class FileFeed:
         if self._archive(tables, name, snapshot.manifest.head + 1):
             assert snapshot.manifest.definitions
             pieces = gather(
-                self._cluster.scan([name], partial(speed_task, snapshot.manifest.definitions, [source], born))
+                self._cluster.scan([name], partial(source_task, snapshot.manifest.definitions, source, born))
             )
 
         known = {gap.detail: gap for gap in snapshot.manifest.sources[source].gaps if gap.kind == "stopped"}
@@ -59,22 +59,22 @@ class FileFeed:
             others = (gap for gap in manifest.sources[source].gaps if gap.kind != "stopped")
             return manifest.with_source(source, ledger=key, gaps=(*others, *(known[why] for why in sorted(stopped))))
 
-        records = self._writer.commit(pieces, born, {source: name}, advance)
+        records = self._writer.commit(pieces, born, {}, {source: name}, advance)
         self._ledger = ledger
         return records
 
     def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
-        filled = (table for table in tables if table.num_rows)
-        if (table := next(filled, None)) is None:
-            return False
-        room = BYTES_A_SLOT * self._cluster.slots
-        settings = {"compression": "zstd", "use_dictionary": ["header", "origin"], "write_statistics": False}
+        def within_room() -> Iterator[pa.RecordBatch]:
+            room = BYTES_A_SLOT * self._cluster.slots
+            while room > 0 and (table := next(tables, None)) is not None:
+                room -= table["value"].nbytes
+                yield from table.to_batches()
+
         with TemporaryDirectory(prefix="twintide-") as folder:
-            path = Path(folder, "records.parquet")
-            with pq.ParquetWriter(path, ARCHIVED, **settings) as parquet:
-                while table is not None:
-                    parquet.write_table(table.append_column("commit", pa.repeat(commit, table.num_rows)))
-                    room -= table["value"].nbytes
-                    table = next(filled, None) if room > 0 else None
-            self._cluster.add_file(path, name)
-        return True
+            parts = []
+            for n, chunk in enumerate(chunks(within_room())):
+                parts.append(Path(folder, str(n)))
+                write_part(chunk, commit, parts[-1])
+            if parts:
+                self._cluster.add_file(parts, name)
+        return bool(parts)

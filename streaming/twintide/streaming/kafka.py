@@ -10,6 +10,7 @@ from threading import Lock
 
 from pyspark.sql import DataFrame
 
+from twintide.core.archive import archive_name
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
 from twintide.core.kernel.run import CHUNK_ROWS, gather
@@ -24,6 +25,9 @@ from twintide.spark.session import explained
 from twintide.streaming.tasks import speed_task
 
 RECORDS_A_TASK = 50_000
+MOST_RECORDS_A_SLOT = CHUNK_ROWS
+ARCHIVED_AT_ONCE = 400_000
+"""A commit this large fills an archive file by itself, so it writes one and spares sealing a second read."""
 
 
 class KafkaFeed:
@@ -85,16 +89,14 @@ class KafkaFeed:
 
     def _frame(self, number: int, source: str, position: Position) -> DataFrame:
         topic = self._topics[source]
-        headers = self._writer.snapshot.definitions.sources[source].format.type == "csv"
         reader = self._cluster.spark.readStream.format("kafka").options(
             **kafka.options(self._kafka.bootstrap),
             subscribe=topic,
             startingOffsets=kafka.offsets_option(topic, position.offsets),
-            includeHeaders=headers,
             minPartitions=self._cluster.slots,
-            maxOffsetsPerTrigger=CHUNK_ROWS * self._cluster.slots,
+            maxOffsetsPerTrigger=MOST_RECORDS_A_SLOT * self._cluster.slots,
         )
-        return reader.load().selectExpr(*kafka.record_columns(headers=headers), f"{number}S AS source")
+        return reader.load().selectExpr(*kafka.COLUMNS, *([f"{number}S AS source"] if len(self._topics) > 1 else []))
 
     def _on_batch(self, frame: DataFrame, batch: int) -> None:
         try:
@@ -122,7 +124,9 @@ class KafkaFeed:
         assert snapshot.manifest.definitions
         born = snapshot.born()
         tasks = max(1, min(slots, span // RECORDS_A_TASK))
-        task = partial(speed_task, snapshot.manifest.definitions, list(self._topics), born)
-        pieces = gather(self._cluster.run(frame.coalesce(tasks), task))
+        archived = ranges if span >= ARCHIVED_AT_ONCE else {}
+        files = {source: archive_name(snapshot.manifest, source, born) for source in archived}
+        task = partial(speed_task, snapshot.manifest.definitions, born)
+        outputs = self._cluster.consume(frame.coalesce(tasks), self._topics, task, files, snapshot.manifest.head + 1)
         self.verify()
-        self._report(self._writer.commit(pieces, born, ranges))
+        self._report(self._writer.commit(gather(outputs), born, ranges, files))

@@ -56,10 +56,15 @@ def quick(text: str, kind: str) -> str:
     if kind in _FLOATS:
         # A number too large for its type is cast to infinity.
         return f"CASE WHEN NOT contains({text}, '_') AND isfinite({cast}) THEN {cast} END"
+    if kind == INSTANT:
+        # The commonest spellings are recognised at a fraction of a regular expression's cost.
+        ending = f"suffix({text}, ':00') OR suffix({text}, 'Z') OR strlen({text}) = 19"
+        common = f"{text} LIKE '____-__-_____:__:__%' AND ({ending})"
+        return f"CASE WHEN {common} THEN {cast} WHEN {_matches(text, _INSTANT)} THEN {cast} END"
     if kind.startswith("DECIMAL"):
         usual = rf"-?\d{{1,9}}(\.\d{{0,{_scale(kind)}}})?"
     else:
-        usual = {INSTANT: _INSTANT, "DATE": _DAY}.get(kind, "[^_]*")
+        usual = _DAY if kind == "DATE" else "[^_]*"
     return f"CASE WHEN {_matches(text, usual)} THEN {cast} END"
 
 

@@ -23,8 +23,11 @@ class Layout:
     """For fields whose text can lose digits, a form that keeps them."""
 
 
-def layout(source: Source, header: str | None) -> Layout:
-    return _json(source) if source.format.type == "json" else _csv(source, header if source.format.header else None)
+def layout(source: Source, header: str | None, *, trusting: bool = False) -> Layout:
+    """A `trusting` layout is faster, and raises on a record that is broken."""
+    if source.format.type == "json":
+        return _json(source, trusting=trusting)
+    return _csv(source, header if source.format.header else None)
 
 
 def _select(fields: Sequence[str], nulls: Sequence[str], fault: str, origin: str) -> str:
@@ -35,10 +38,11 @@ def _select(fields: Sequence[str], nulls: Sequence[str], fault: str, origin: str
     )
 
 
-def _json(source: Source) -> Layout:
+def _json(source: Source, *, trusting: bool) -> Layout:
     structure = literal(json.dumps(dict.fromkeys(source.columns, "VARCHAR")))
     # Checking first costs a fifth of the parse; catching errors would cost six parses once any record is broken.
-    parsed = f"(SELECT text, json_transform(CASE WHEN json_valid(text) THEN text END, {structure}) AS r FROM texts)"
+    valid = "text" if trusting else "CASE WHEN json_valid(text) THEN text END"
+    parsed = f"(SELECT text, json_transform({valid}, {structure}) AS r FROM texts)"
     fault = """CASE WHEN r IS NULL THEN 'the record is not valid JSON; write one whole object on each line'
         WHEN NOT starts_with(text, '{') AND json_type(text) != 'OBJECT' THEN 'the record is not a JSON object' END"""
     fields = [f"struct_extract(r, {literal(name)})" for name in source.columns]

@@ -1,6 +1,7 @@
 """Merging many sorted runs of a view's state rows into one, in tasks of bounded size."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
@@ -124,11 +125,9 @@ def _merge(born: int, objects: Objects, merges: Sequence[_Merge]) -> list[tuple[
         assert rows is not None
         for each in merge.slices:
             rows = each.of(rows)
-        try:
+        # If a sum overflows, unmerged rows lose nothing, and the query that needs the sum reports it.
+        with suppress(duckdb.DataError):
             rows = run(_engine(get_ident()), merge.relation.merge(), **{STATE: rows})
-        except duckdb.DataError:
-            # A sum has overflowed. Unmerged rows lose nothing, and the query that needs the sum reports it.
-            rows = rows.sort_by(PERIOD)
         written.append((merge.owner, writer.write(rows, merge.number, merge.relation.key_names)))
     writer.flush()
     return written

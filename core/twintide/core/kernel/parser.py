@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,7 @@ RECORDS = pa.schema(
     }
 )
 """A record's bytes, its CSV header, its topic or file, its partition or -1, its offset or line, and its arrival."""
+_WARY_TABLES = 20
 _SEPARATOR = b"\n\x1e\n"
 
 
@@ -38,6 +40,7 @@ class Parsed:
 class Parser:
     def __init__(self, db: Connection, source: Source) -> None:
         self._db, self._source = db, source
+        self._wary = 0
 
     def check(self) -> None:
         """Raise what DuckDB has against the time's pattern or SQL."""
@@ -55,7 +58,7 @@ class Parser:
     def _parse(self, records: pa.Table, header: str | None, carry: tuple[str, ...]) -> Parsed:
         source = self._source
         texts = pa.table({"text": self._text(records["value"])})
-        rows = run(self._db, self._sql(header, carefully=False), texts=texts)
+        rows = self._read_quickly(texts, header)
         if rows["__reason"].null_count < rows.num_rows:
             usual, doubtful = rows["__reason"].is_null(), rows["__reason"].is_valid()
             unmarked = pa.table({"text": pc.utf8_ltrim(texts["text"].filter(doubtful), "\ufeff")})
@@ -74,6 +77,16 @@ class Parser:
         if reasons.null_count == len(reasons):
             return Parsed(events, marked.schema.empty_table())
         return Parsed(events.filter(reasons.is_null()), self._explain(marked.filter(reasons.is_valid())))
+
+    def _read_quickly(self, texts: pa.Table, header: str | None) -> pa.Table:
+        """A broken record wastes a trusting attempt, so after one the next few tables are checked first."""
+        self._wary = max(self._wary - 1, 0)
+        if not self._wary:
+            try:
+                return run(self._db, self._sql(header, carefully=False, trusting=True), texts=texts)
+            except duckdb.InvalidInputException:
+                self._wary = _WARY_TABLES
+        return run(self._db, self._sql(header, carefully=False), texts=texts)
 
     def _text(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
         """The values as text: NULL for one that is too long, or not in the source's encoding."""
@@ -95,10 +108,10 @@ class Parser:
         reasons = run(self._db, f"SELECT {reason} FROM rejects", rejects=rejects.select(["reason", "value"]))[0]
         return rejects.set_column(rejects.schema.get_field_index("reason"), "reason", reasons)
 
-    def _sql(self, header: str | None, *, carefully: bool) -> str:
+    def _sql(self, header: str | None, *, carefully: bool, trusting: bool = False) -> str:
         """The quick form knows only the usual spellings; what it refuses gets a second, careful reading."""
         source, time = self._source, self._source.time
-        found = layout(source, header)
+        found = layout(source, header, trusting=trusting)
         fields = found.sql
         values, faults = {}, ["WHEN text IS NULL THEN ''", "WHEN fault IS NOT NULL THEN fault"]
         for n, (name, kind) in enumerate(source.columns.items()):

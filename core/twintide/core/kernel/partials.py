@@ -17,7 +17,7 @@ _BY_VALUE = (duckdb.DataError, duckdb.InvalidInputException, duckdb.NotImplement
 @dataclass
 class Partials:
     runs: list[list[pa.Table]] = field(default_factory=list)
-    """Sorted state rows, with a table for each relation."""
+    """State rows, with a table for each relation."""
     failed: list[pa.Table] = field(default_factory=list)
     error: str = ""
 

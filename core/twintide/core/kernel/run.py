@@ -3,7 +3,6 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
 import pyarrow as pa
@@ -18,22 +17,22 @@ from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.tiles import TileWriter, in_periods
 
-CHUNK_ROWS = 500_000
-CHUNK_BYTES = 96 << 20
+CHUNK_ROWS = 1_000_000
+CHUNK_BYTES = 208 << 20
 
 Scope = Mapping[str, Collection[int]]
 """The periods to compute for each view."""
 
 
-@dataclass(frozen=True)
 class Kernel:
     """One thread's engine for one set of definitions, with the reference tables loaded."""
 
-    db: Connection
-    definitions: Definitions
+    def __init__(self, db: Connection, definitions: Definitions) -> None:
+        self.db, self.definitions = db, definitions
+        self._parsers = {name: Parser(db, source) for name, source in definitions.sources.items()}
 
     def parse(self, source: str, records: pa.Table, carry: tuple[str, ...] = ()) -> Iterator[Parsed]:
-        return Parser(self.db, self.definitions.sources[source]).parse(records, carry)
+        return self._parsers[source].parse(records, carry)
 
 
 def load_kernel(objects: Objects, key: str) -> Kernel:
@@ -74,10 +73,10 @@ def count_periods(*tables: pa.Table) -> Counter[int]:
 class Output:
     """The pieces that one task writes, by view."""
 
-    def __init__(self, kernel: Kernel, objects: Objects, born: int, scope: Scope | None = None) -> None:
+    def __init__(self, kernel: Kernel, writer: TileWriter, scope: Scope | None = None) -> None:
         self._kernel = kernel
         self._scope = scope
-        self._writer = TileWriter(objects, born)
+        self._writer = writer
         self._pieces: defaultdict[str, list[Piece]] = defaultdict(list)
 
     def add(self, source: str, parsed: Parsed, duplicates: Counter[int] | None = None) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from twintide.core.cluster import Cluster, own_files
+from twintide.core.archive import own_files
+from twintide.core.cluster import Cluster
 from twintide.core.protocol.swap import require, swap
 from twintide.core.state.definitions import Definitions
 from twintide.core.state.manifest import Garbage, Manifest, Segment
@@ -32,7 +33,9 @@ def collect(objects: Objects, cluster: Cluster) -> bool:
     def unnamed(keys: Iterable[str]) -> tuple[str, ...]:
         return tuple(key for key in keys if key not in named and birth(key[-KEY_LENGTH:]) < floor)
 
-    found = Keys(objects=unnamed(objects.store.scan_keys()), files=unnamed(own_files(snapshot.manifest, cluster)))
+    found = Keys(
+        objects=unnamed(objects.store.scan_keys()), files=unnamed(own_files(snapshot.manifest, cluster.list_files()))
+    )
     garbage = Garbage(keys=objects.write(found, born), found=objects.clock())
 
     def record(manifest: Manifest) -> Manifest:

@@ -73,10 +73,11 @@ class Writer:
         self,
         pieces: Mapping[str, Piece],
         born: int,
-        read: Mapping[str, Range | str],
+        ranges: Mapping[str, Range],
+        files: Mapping[str, str] = {},
         advance: Callable[[Manifest], Manifest] = lambda manifest: manifest,
     ) -> int:
-        """Add the views' pieces, made from each source's range or archive file, and count the records.
+        """Add the views' pieces, and count the records. Each source has its range, its archive file, or both.
 
         `advance` records any progress that the ranges don't imply. With no records, only the position moves.
         """
@@ -89,29 +90,24 @@ class Writer:
                 clock=snapshot.definitions.clock(source),
                 records=sum(tally.read for tally in intake.periods.values()),
                 periods=tuple(intake.periods),
-                range=origin if isinstance(origin, Range) else None,
-                file=origin if isinstance(origin, str) else None,
+                range=ranges.get(source),
+                file=files.get(source),
             )
-            for source, origin in read.items()
+            for source in {**ranges, **files}
             if (intake := pieces.get(rejects_name(source)))
         )
         index = Index(pieces={snapshot.manifest.views[view].id: piece for view, piece in pieces.items()}, inputs=inputs)
-        added = (
-            [Segment(index=objects.write(index, born), after=number - 1, last=number, size=index.size)]
-            if inputs
-            else []
-        )
+        added = None
+        if inputs:
+            added = Segment(index=objects.write(index, born), after=number - 1, last=number, size=index.size)
 
         def commit(manifest: Manifest) -> Manifest:
             self.verify(manifest)
-            for source, origin in read.items():
-                if isinstance(origin, Range):
-                    position = Position(topic_id=origin.topic_id, offsets=origin.end)
-                    manifest = manifest.with_source(
-                        source, topics={**manifest.sources[source].topics, origin.topic: position}
-                    )
+            for source, read in ranges.items():
+                moved = {read.topic: Position(topic_id=read.topic_id, offsets=read.end)}
+                manifest = manifest.with_source(source, topics=manifest.sources[source].topics | moved)
             if added:
-                manifest = manifest.but(head=number, committed_at=objects.clock(), speed=(*manifest.speed, *added))
+                manifest = manifest.but(head=number, committed_at=objects.clock(), speed=(*manifest.speed, added))
             return self._renewed(advance(manifest))
 
         self.snapshot = swap(objects, commit, born)

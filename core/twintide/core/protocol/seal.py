@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from twintide.core.cluster import Cluster, archive_name
+from twintide.core.archive import archive_name
+from twintide.core.cluster import Cluster
 from twintide.core.protocol.swap import require, swap
 from twintide.core.state.manifest import Gap, Manifest
 from twintide.core.state.objects import Objects
@@ -66,13 +67,13 @@ def _next_inputs(snapshot: Snapshot) -> list[Input]:
 
 
 def _kind(read: Input) -> tuple[str, str, str | None]:
-    return read.source, read.clock, f"{read.range.topic} {read.range.topic_id}" if read.range else read.file
+    return read.source, read.clock, read.file or (read.range and f"{read.range.topic} {read.range.topic_id}")
 
 
 def _archived(cluster: Cluster, group: Sequence[Input], new_name: str) -> ArchiveFile:
     first, last = group[0], group[-1]
     name, records = first.file or new_name, first.records
-    if first.range and last.range:
+    if first.range and last.range and not first.file:
         records = cluster.copy_range(first.range.but(end=last.range.end), first.commit, name)
     periods = tuple(sorted({period for read in group for period in read.periods}))
     return ArchiveFile(

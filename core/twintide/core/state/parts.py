@@ -64,7 +64,7 @@ class Range(Model):
 
 
 class Input(Model):
-    """What a commit read from one source: a range of a topic, or a file that is already in the archive."""
+    """What a commit read from one source: a range of a topic, a file that is already in the archive, or both."""
 
     commit: int
     source: str
