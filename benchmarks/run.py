@@ -16,16 +16,22 @@ from twintide.cli.output import Format, show
 from twintide.infra.home import home
 
 ENGINES = {"twintide": "benchmarks.own", "hand-written": "benchmarks.handwritten"}
+WARM_UP_SECONDS = 45
+"""The JVM goes on compiling for about this long, however many runs that takes."""
 
 
 def _measure(name: str, topic: str, expected: Mapping[str, pa.Table], runs: int) -> list[float]:
-    """The seconds of each run after a first, which warms up the JVM and the Python workers."""
-    seconds = []
     with import_module(ENGINES[name]).engine() as consume:
-        for run in range(1 + runs):
-            seconds.append(consume(topic, expected))
-            typer.echo(f"{name}, {f'run {run}' if run else 'warm-up'}: {seconds[-1]:.1f} s, answers checked", err=True)
-    return seconds[1:]
+
+        def run(kind: str) -> float:
+            seconds: float = consume(topic, expected)
+            typer.echo(f"{name}, {kind}: {seconds:.1f} s, answers checked", err=True)
+            return seconds
+
+        warmed = 0.0
+        while warmed < WARM_UP_SECONDS:
+            warmed += run("warm-up")
+        return [run("timed") for _ in range(runs)]
 
 
 def main(

@@ -4,7 +4,9 @@ import json
 import shutil
 import tempfile
 from contextlib import closing
+from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from kafka import KafkaProducer, TopicPartition
 
@@ -209,3 +211,20 @@ def test_one_job_reads_several_sources_and_takes_up_a_new_view(site, topic, spar
 def test_send_names_the_record_that_kafka_refuses(site, topic):
     (site.root / "big.jsonl").write_bytes(event(1) + b"\n" + b"x" * (2 << 20) + b"\n")
     assert site.run("send", "events", "big.jsonl", status=1)[1].startswith("big.jsonl:2: Kafka didn't take this record")
+
+
+def test_a_large_commit_archives_its_own_records(site, topic, spark, admin, monkeypatch):
+    monkeypatch.setattr("twintide.streaming.kafka.ARCHIVED_AT_ONCE", 3)
+    sources = {name: events_source({"x": "integer"}, kafka={"topic": f"{topic}-{name}"}) for name in ("a", "b", "idle")}
+    site.write(sources, {"sum_a": "SELECT sum(x) FROM a", "sum_b": "SELECT sum(x) FROM b"})
+    for name, values in [("a", (1, None, 2)), ("b", (40,))]:
+        create(admin, f"{topic}-{name}")
+        produce(f"{topic}-{name}", *values)
+    with monkeypatch.context() as patch:
+        patch.setattr("twintide.streaming.job.seal", lambda *_: False)
+        site.stream_once(spark)
+    drop_before(admin, f"{topic}-a", 3)
+    assert not site.batch(spark).held
+    assert (site.rows("FROM sum_a, sum_b"), site.answer("FROM sum_a, sum_b").settled) == ([(3, 40)], True)
+    (part,) = Path(site.project.archive, "b").glob("*/*.parquet")
+    assert pq.read_table(part, columns=["key", "value"]).to_pylist() == [{"key": b"key", "value": event(40)}]

@@ -28,7 +28,7 @@ def options(bootstrap: str) -> dict[str, str]:
         "kafka.isolation.level": "read_committed",
         "kafka.allow.auto.create.topics": "false",
         "kafka.max.poll.records": "4000",
-        "kafka.max.partition.fetch.bytes": str(4 << 20),
+        "kafka.max.partition.fetch.bytes": str(8 << 20),
         "kafka.receive.buffer.bytes": "-1",
         # A consumer asks ahead for records that don't exist yet, and its next seek waits for that reply.
         "kafka.fetch.max.wait.ms": "20",

@@ -25,6 +25,7 @@ _MOST_LOG_BYTES = 32 << 20
 _TUNING = {
     "spark.driver.memory": "2g",
     "spark.scheduler.mode": "FAIR",
+    "spark.log.level": "WARN",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.adaptive.enabled": "false",
@@ -37,7 +38,8 @@ _TUNING = {
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.buffer.size": str(1 << 20),
     # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
-    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.files.openCostInBytes": "256k",
@@ -55,7 +57,7 @@ _TUNING = {
 _LOCAL = {
     "spark.driver.host": LOOPBACK,
     "spark.driver.bindAddress": LOOPBACK,
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Xmn512m",
+    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:NewSize=512m",
 }
 
 

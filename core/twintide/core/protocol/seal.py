@@ -67,7 +67,11 @@ def _next_inputs(snapshot: Snapshot) -> list[Input]:
 
 
 def _kind(read: Input) -> tuple[str, str, str | None]:
-    return read.source, read.clock, read.file or (read.range and f"{read.range.topic} {read.range.topic_id}")
+    return (
+        read.source,
+        read.clock,
+        f"{read.range.topic} {read.range.topic_id}" if read.range and not read.file else read.file,
+    )
 
 
 def _archived(cluster: Cluster, group: Sequence[Input], new_name: str) -> ArchiveFile:

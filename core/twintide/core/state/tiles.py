@@ -36,7 +36,7 @@ class TileWriter:
         self._pending: dict[str, bytes] = {}
 
     def write(self, rows: pa.Table, relation: int, keys: Sequence[str]) -> list[Tile]:
-        rows = _sorted(rows, [PERIOD, *keys], self._least_group)
+        rows = _sorted(_without_empty_states(rows), [PERIOD, *keys], self._least_group)
         ordered = {name: column for name in (*keys, PERIOD) if (column := comparable(rows[name])) is not None}
         step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
         tiles = []
@@ -53,6 +53,14 @@ class TileWriter:
         if self._pending:
             self._store.put(self._pending)
             self._pending = {}
+
+
+def _without_empty_states(rows: pa.Table) -> pa.Table:
+    """A struct that is NULL in every row would still take the room of its fields."""
+    for n, (field, column) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+        if pa.types.is_struct(field.type) and column.null_count == len(column):
+            rows = rows.set_column(n, field.name, pa.nulls(len(column)))
+    return rows
 
 
 def _sorted(rows: pa.Table, keys: Sequence[str], least_group: int) -> pa.Table:
@@ -108,6 +116,8 @@ def read_rows(
         tables.append(rows if low == high else in_periods(rows, piece.periods))
     if not tables:
         return None
-    # An engine labels instants with its own zone, which says nothing about their values.
+    # An engine labels instants with its own zone, which says nothing about their values; empty states have no type.
     schema = tables[0].schema
+    for other in (rows.schema for rows in tables if rows.schema != schema):
+        schema = pa.schema(new if pa.types.is_null(old.type) else old for old, new in zip(schema, other, strict=True))
     return pa.concat_tables(rows if rows.schema == schema else rows.cast(schema) for rows in tables)
