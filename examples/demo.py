@@ -108,7 +108,7 @@ def tell(reader: Reader, stream: "subprocess.Popen[bytes]", *, kafka: bool) -> N
     say("3. A resent event: the stream counts it twice, and the answer says that it is not settled.")
     deliver("head -n 1 today.jsonl", "resent.jsonl")
 
-    say("4. The batch layer recomputes from the raw records, while the stream runs on. The copy no longer counts.")
+    say("4. The batch layer recomputes from the raw records, while the stream runs on. The copy stops counting.")
     run("twintide batch")
     show_daily(reader, list({event["event_id"]: event for event in events}.values()), settled=True)
     run("twintide diff daily")

@@ -72,7 +72,7 @@ BREAKS = {
     "an edited view gets new state": Break(
         apply._switch, "state.fingerprint != fingerprint", "False", ("edit",), WRONG, seed=2
     ),
-    "a new view is building": Break(Snapshot.building, "if not since:", "if True:", ("edit",), WRONG),
+    "a new view is building": Break(Snapshot.building, "history.cut(period) < since", "False", ("edit",), WRONG),
     "each period has its own cut": Break(
         Coverage.cut,
         "entry.cut if entry else self.whole_cut",

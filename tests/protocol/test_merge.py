@@ -56,6 +56,7 @@ def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
         return run_tasks(task, items)
 
     monkeypatch.setattr(merge, "TASK_ROWS", 50)
+    monkeypatch.setattr("twintide.core.state.tiles.HASTY_GROUP_ROWS", 2)
     monkeypatch.setattr(world.cluster, "map", watched)
     split = merge.merge_pieces(world.cluster, work, world.time)
     # Tiles have no bounds for a floating-point key, so a period of the view that leads with one stays whole.

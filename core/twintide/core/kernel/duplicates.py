@@ -12,7 +12,7 @@ ARRIVAL = ("commit", "stamp", "origin", "part", "position")
 
 
 def by_id(db: Connection, events: pa.Table, ids: Sequence[str], buckets: int) -> Iterator[tuple[int, pa.Table]]:
-    """Split events so that all copies of one land in the same bucket. The hash lives no longer than the job."""
+    """Split events so that all copies of one land in the same bucket. The hash is never stored."""
     query = f"SELECT (hash({listed(map(quote, ids))}) % {buckets})::INTEGER FROM events"
     bucket = run(db, query, events=events.select(list(ids)))[0].to_numpy()
     order = np.argsort(bucket, kind="stable")

@@ -12,7 +12,7 @@ from twintide.core.state.parts import Bounds, Piece, Tile
 
 TILE_BYTES = 256 << 10
 _BOUND_CHARACTERS = 48
-_HASTY_GROUP_ROWS = 50_000
+HASTY_GROUP_ROWS = 50_000
 _PENDING_BYTES = 8 << 20
 
 
@@ -30,7 +30,7 @@ class TileWriter:
 
     def __init__(self, objects: Objects, born: int, *, hasty: bool = False) -> None:
         """A `hasty` writer leaves small groups' distinct values unsorted. No query prunes by them."""
-        self._least_group = _HASTY_GROUP_ROWS if hasty else 0
+        self._least_group = HASTY_GROUP_ROWS if hasty else 0
         self._store = objects.store
         self._born = born
         self._pending: dict[str, bytes] = {}
