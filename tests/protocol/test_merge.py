@@ -33,6 +33,7 @@ def state_rows(world, plan, piece):
 @pytest.mark.parametrize(("keys", "days"), [*((keys, 1) for keys in KEYS), ("with NULLs", 3), ("one hot", 3)])
 def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
     monkeypatch.setattr(tiles, "TILE_BYTES", 120)
+    monkeypatch.setattr(tiles, "HASTY_GROUP_ROWS", 2)
     rng, world = random.Random(0), project(tmp_path, **VIEWS)
 
     def any_event():
@@ -56,7 +57,6 @@ def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
         return run_tasks(task, items)
 
     monkeypatch.setattr(merge, "TASK_ROWS", 50)
-    monkeypatch.setattr("twintide.core.state.tiles.HASTY_GROUP_ROWS", 2)
     monkeypatch.setattr(world.cluster, "map", watched)
     split = merge.merge_pieces(world.cluster, work, world.time)
     # Tiles have no bounds for a floating-point key, so a period of the view that leads with one stays whole.
