@@ -35,7 +35,6 @@ _TUNING = {
     # With any lower byte limit, Spark measures the batch after each row, which nearly doubles its work.
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
-    "spark.python.unix.domain.socket.enabled": "true",
     "spark.buffer.size": str(1 << 20),
     # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
@@ -56,6 +55,7 @@ _TUNING = {
 }
 _LOCAL = {
     "spark.driver.host": LOOPBACK,
+    "spark.python.unix.domain.socket.enabled": "true",
     "spark.driver.bindAddress": LOOPBACK,
     "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:NewSize=512m",
 }
