@@ -14,13 +14,14 @@ install: $(INSTALLED) ## Install Twintide and its pinned dependencies into .venv
 demo: install ## Show a fresh answer, a late event, a resent event and its correction
 	$(BIN)/python examples/demo.py .demo
 
-demo-stack: stack-up ## The same demo, on Kafka and HBase
+demo-stack: install ## The same demo, on Kafka and HBase
+	$(BIN)/twintide stack up kafka hbase
 	$(BIN)/python examples/demo.py .demo --profile stack
 
 test: install ## Run the tests that need no servers
 	$(BIN)/pytest
 
-test-servers: stack-up ## Run the tests on Kafka and HBase; some kill and restart them
+test-servers: stack-up ## Run the tests on real servers; some kill and restart them
 	$(BIN)/pytest -m servers
 
 test-install: install ## Install a wheel and a git URL outside the checkout, and run them
@@ -35,10 +36,11 @@ lint: install ## Check the format, lint rules, types and layers
 soak: install ## Run the simulation and the property tests at 20 times their size
 	TWINTIDE_SOAK=20 $(BIN)/pytest --timeout=3000 tests/protocol tests/test_properties.py
 
-bench: stack-up ## Measure Twintide beside a hand-written Spark job, on Kafka and HBase
+bench: install ## Measure Twintide beside a hand-written Spark job, on Kafka and HBase
+	$(BIN)/twintide stack up kafka hbase
 	$(BIN)/python -m benchmarks.run
 
-stack-up: install ## Start Kafka and HBase; `.venv/bin/twintide stack down` stops them
+stack-up: install ## Start Kafka, HBase, HDFS and YARN; `.venv/bin/twintide stack down` stops them
 	$(BIN)/twintide stack up
 
 lock: ## Write requirements.lock from pyproject.toml; needs uv

@@ -28,6 +28,7 @@ def service(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Service
     monkeypatch.setattr(pin, "PINS", tmp_path)
     service = Service(
         name="demo",
+        jars="demo",
         url=LOOPBACK,
         daemons=(Daemon("first", (), ("exec sleep 600",)), Daemon("second", (), ("exec sleep 600",))),
         configuration=lambda data: {},

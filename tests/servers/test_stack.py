@@ -3,7 +3,8 @@
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from uuid import uuid4
 
 import happybase
@@ -72,6 +73,20 @@ def test_up_leaves_running_services_alone() -> None:
     stack.up(services)
     assert all(status.running for status in before)
     assert [stack.status(service) for service in services] == before
+
+
+@pytest.mark.parametrize("service", stack.select(), ids=lambda service: service.name)
+def test_every_listener_is_on_loopback(service: Service) -> None:
+    sockets = set()
+    for pid in stack.status(service).pids.values():
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                sockets.add(str(descriptor.readlink()))
+    tables = (table.read_text().splitlines()[1:] for table in Path("/proc/net").glob("tcp*"))
+    rows = [line.split() for lines in tables for line in lines]
+    # The kernel writes the state LISTEN as 0A, and an address in hexadecimal with its bytes reversed.
+    hosts = {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
+    assert hosts == {"0100007F"}
 
 
 def test_hbase_keeps_confirmed_writes_through_kills(table: str) -> None:

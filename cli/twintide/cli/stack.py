@@ -6,7 +6,7 @@ import typer
 
 from twintide.cli.output import Format, FormatOption, show
 
-app = typer.Typer(help="Run real Kafka and HBase on this machine, for the `stack` profile.", no_args_is_help=True)
+app = typer.Typer(help="Run real Kafka, HBase, HDFS and YARN on this machine.", no_args_is_help=True)
 
 Names = Annotated[list[str] | None, typer.Argument(metavar="[SERVICE]...", help="By default, every service.")]
 

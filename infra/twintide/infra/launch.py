@@ -36,7 +36,7 @@ def _require_free(port: int, service: Service) -> None:
 
 def _java_command(service: Service) -> list[str]:
     java = find_java()
-    classpath = ":".join(map(str, [service.folder / "conf", *fetch(service.name)]))
+    classpath = ":".join(map(str, [service.folder / "conf", *fetch(service.jars)]))
     return [str(java), "-Djava.net.preferIPv4Stack=true", "-XX:+ExitOnOutOfMemoryError", "-cp", classpath]
 
 

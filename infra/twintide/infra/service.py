@@ -22,7 +22,9 @@ class Daemon:
 @dataclass(frozen=True)
 class Service:
     name: str
-    """Also names its pinned jars and its folder."""
+    """Also names its folder."""
+    jars: str
+    """The name of its pinned jars."""
     url: str
     daemons: tuple[Daemon, ...]
     """Started in this order and stopped in the reverse."""

@@ -24,3 +24,14 @@ def _escaped(value: str) -> str:
         letter if letter.isascii() else "\\u" + letter.encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
         for letter in value.replace("\\", "\\\\")
     )
+
+
+LOG4J = properties(
+    {
+        "log4j.rootLogger": "WARN,console",
+        "log4j.appender.console": "org.apache.log4j.ConsoleAppender",
+        "log4j.appender.console.layout": "org.apache.log4j.PatternLayout",
+        "log4j.appender.console.layout.ConversionPattern": "%d %p [%t] %c{2}: %m%n",
+    }
+)
+"""Warnings and errors, on standard output."""

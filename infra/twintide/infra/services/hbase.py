@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from twintide.infra.service import LOOPBACK, Daemon, Service
-from twintide.infra.services.formats import properties, site_xml
+from twintide.infra.services.formats import LOG4J, site_xml
 
 THRIFT_PORT = 9090
 ZOOKEEPER_PORT = 2181
@@ -62,12 +62,6 @@ _PROMPTNESS = {
     # ZooKeeper stops before the region server does, which then spends its retries on saying goodbye.
     "zookeeper.recovery.retry.intervalmill": 50,
 }
-_LOGGING = {
-    "log4j.rootLogger": "WARN,console",
-    "log4j.appender.console": "org.apache.log4j.ConsoleAppender",
-    "log4j.appender.console.layout": "org.apache.log4j.PatternLayout",
-    "log4j.appender.console.layout.ConversionPattern": "%d %p [%t] %c{2}: %m%n",
-}
 
 
 def _configuration(data: Path) -> dict[str, str]:
@@ -78,7 +72,7 @@ def _configuration(data: Path) -> dict[str, str]:
     }
     return {
         "hbase-site.xml": site_xml({**folders, **_LISTENERS, **_DURABILITY, **_PATIENCE, **_PROMPTNESS}),
-        "log4j.properties": properties(_LOGGING),
+        "log4j.properties": LOG4J,
     }
 
 
@@ -92,6 +86,7 @@ def _read_tables() -> object:
 
 HBASE = Service(
     name="hbase",
+    jars="hbase",
     url=f"{LOOPBACK}:{THRIFT_PORT}",
     daemons=(
         Daemon(

@@ -53,6 +53,7 @@ def _list_topics() -> object:
 
 KAFKA = Service(
     name="kafka",
+    jars="kafka",
     url=f"{LOOPBACK}:{PORT}",
     daemons=(Daemon("broker", (PORT, CONTROLLER_PORT), ("-Xmx1g", "kafka.Kafka", _SETTINGS)),),
     configuration=_configuration,
