@@ -27,16 +27,13 @@ _ROWS_A_SCAN = 5000
 
 
 class _Connection(happybase.Connection):  # type: ignore[misc]
-    """A forked child shares its parent's socket, and closing it there would shut it down for both."""
-
     def __init__(self, server: str, timeout: float) -> None:
         self.owner = os.getpid()
         host, _, port = server.rpartition(":")
         super().__init__(host, int(port), timeout=int(timeout * 1000))
 
-    def close(self) -> None:
-        if self.owner == os.getpid():
-            super().close()
+    def __del__(self) -> None:
+        """Only let go of the socket. happybase would shut it down, in a forked child for the parent too."""
 
 
 class HBaseStore:
