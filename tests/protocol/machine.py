@@ -103,7 +103,7 @@ class _Cluster(LocalCluster):
         super().__init__(objects, network.log, network.files, slots=network.rng.choice([1, 1, 2]))
         self._network = network
 
-    def map(self, task, items):
+    def map(self, task, items, shelf=None):
         self._network.step(stall=0.1)
         results = []
         for item in items:

@@ -3,13 +3,14 @@
 import pickle
 import threading
 from collections import defaultdict
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from twintide.core.archive import ARCHIVED
+from twintide.core.archive import ARCHIVED, committed
 from twintide.core.inputs.topics import Extent
 from twintide.core.kernel.parser import RECORDS
 
@@ -97,6 +98,7 @@ class LocalCluster:
         self.files = {} if files is None else files
         self.slots = slots
         self.scanned = []
+        self.copies = {}
 
     def call(self, task, item):
         return pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(task))(self.objects, item)))
@@ -105,13 +107,17 @@ class LocalCluster:
         size = -(-records.num_rows // self.slots) or 1
         return [iter(records.slice(start, size).to_batches()) for start in range(0, records.num_rows, size)]
 
-    def map(self, task, items):
+    def shelf(self):
+        """Expectations run on Spark alone, so no task here sets rows aside."""
+        return nullcontext()
+
+    def map(self, task, items, shelf=None):
         return [self.call(task, item) for item in items]
 
-    def scan(self, files, task):
+    def scan(self, files, task, shelf=None):
         return self.map(task, self._read(files))
 
-    def shuffle(self, files, split, buckets, task):
+    def shuffle(self, files, split, buckets, task, shelf=None):
         shares = defaultdict(list)
         for batches in self._read(files):
             for bucket, share in split(self.objects, batches):
@@ -121,11 +127,19 @@ class LocalCluster:
 
     def copy_range(self, offsets, commit, name):
         records = self.log.read(offsets)
-        self.files[name] = records.append_column("commit", pa.repeat(commit, records.num_rows))
+        self.files[name] = committed(records, commit)
         return records.num_rows
 
     def add_file(self, parts, name):
         self.files[name] = pa.concat_tables(map(pq.read_table, parts))
+
+    def rewrite(self, files, task, tasks, name):
+        kept = [table for batches in self._read(files) for table in task(self.objects, batches)]
+        self.files[name] = pa.concat_tables(kept)
+        return self.files[name].num_rows
+
+    def replicate(self, name, copies):
+        self.copies[name] = copies
 
     def list_files(self):
         return list(self.files)

@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from threading import Event
@@ -26,32 +26,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _apply(project: "Project") -> "tuple[Snapshot, Snapshot]":
-    """The snapshots before and after."""
-    from twintide.core.compiler.project import compile_project
-    from twintide.core.protocol.apply import apply
-    from twintide.core.state.objects import open_objects
-    from twintide.core.state.snapshot import read_snapshot
-
-    compiled, objects = compile_project(project), open_objects(project.address)
-    return read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables)
-
-
 def _prepare(project: "Project") -> "Snapshot":
-    """Bring the store up to date for a job: with the whole project where that is safe, else with its tables."""
-    from twintide.core.compiler.project import with_current_tables
-    from twintide.core.protocol.apply import apply_over
-    from twintide.core.protocol.swap import Conflict
-    from twintide.core.state.objects import open_objects
-    from twintide.core.state.snapshot import read_snapshot
+    from twintide.core.prepare import prepare
 
-    while not project.built_in and (snapshot := read_snapshot(open_objects(project.address))).manifest.definitions:
-        if not snapshot.definitions.tables:
-            return snapshot
-        compiled = with_current_tables(project.root, snapshot.definitions)
-        with suppress(Conflict):
-            return apply_over(snapshot, compiled.definitions, compiled.tables)
-    return _apply(project)[1]
+    return prepare(project)
 
 
 @contextmanager
@@ -72,7 +50,13 @@ def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["Sp
 
 def apply(project: "Project", format: FormatOption = Format.table) -> None:
     """Make the project's sources, tables and views live. A running stream takes them up."""
-    before, after = _apply(project)
+    from twintide.core.compiler.project import compile_project
+    from twintide.core.protocol.apply import apply
+    from twintide.core.state.objects import open_objects
+    from twintide.core.state.snapshot import read_snapshot
+
+    compiled, objects = compile_project(project), open_objects(project.address)
+    before, after = read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables)
     old, new = before.manifest.views, after.manifest.views
     changes = dict.fromkeys(before.definitions.views, "removed")
     for name, plan in after.definitions.views.items():

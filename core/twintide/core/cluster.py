@@ -1,8 +1,10 @@
 """What the protocol needs from the machines that hold rows. The driver sees only what tasks return."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -18,14 +20,31 @@ Records = Iterator[tuple[str, pa.Table]]
 """Tables of raw records, each with its source's name."""
 
 
+@dataclass(frozen=True)
+class Aside(Generic[R]):
+    """What a task returns in place of its result to leave tables on a shelf, each under a label."""
+
+    result: R
+    tables: Mapping[str, pa.Table]
+
+
+class Shelf(Protocol):
+    """Rows that tasks have set aside. They stay on the executors."""
+
+    def frame(self, label: str, schema: pa.Schema) -> AbstractContextManager[Any]:
+        """All the rows under a label, as a Spark DataFrame."""
+
+
 class Cluster(Protocol):
     @property
     def slots(self) -> int:
         """How many tasks can run at once."""
 
-    def map(self, task: Task[T, R], items: Sequence[T]) -> list[R]: ...
+    def shelf(self) -> AbstractContextManager[Shelf]: ...
 
-    def scan(self, files: Sequence[str], task: Task[Batches, R]) -> list[R]:
+    def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]: ...
+
+    def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         """Give each record of these archive files to one task."""
 
     def shuffle(
@@ -33,7 +52,8 @@ class Cluster(Protocol):
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],
         buckets: int,
-        task: Task[Iterator[bytes], R],
+        task: Task[Iterator[bytes], R | Aside[R]],
+        shelf: Shelf | None = None,
     ) -> list[R]:
         """Scan with `split`, and then run a task on all that it put into each bucket."""
 
@@ -42,6 +62,12 @@ class Cluster(Protocol):
 
     def add_file(self, parts: Sequence[Path], name: str) -> None:
         """Move local Parquet parts into a new archive file."""
+
+    def rewrite(self, files: Sequence[str], task: Task[Batches, Iterable[pa.Table]], tasks: int, name: str) -> int:
+        """Write the records that tasks keep of these archive files to a new one, and count them."""
+
+    def replicate(self, name: str, copies: int) -> None:
+        """Have the file system keep so many copies of an archive file, if it keeps copies."""
 
     def list_files(self) -> list[str]: ...
 

@@ -95,7 +95,6 @@ class Plan(Model):
     source: str
     sql: str = ""
     tables: tuple[str, ...] = ()
-    lookup: tuple[str, ...] = ()
     origin: str = EVENTS
     """The FROM clause, with the events in place of the source."""
     where: str = "true"

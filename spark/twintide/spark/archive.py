@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from twintide.spark.session import explained
 
 _COLUMNS = "value binary, header binary, origin string, part int, position long, stamp timestamp, commit long"
+_FROM_KAFKA = "key binary, headers array<struct<key: string, value: binary>>"
 PARQUET_END = b"PAR1"
 
 
@@ -22,10 +23,11 @@ class Archive:
         with explained():
             self._files = self._path("").getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
 
-    def read(self, names: Sequence[str]) -> DataFrame:
+    def read(self, names: Sequence[str], *, whole: bool = False) -> DataFrame:
+        """Only `whole` records have the columns that no parser reads."""
         # Spark takes each path for a glob.
         urls = (re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", self._url(name)) for name in names)
-        return self._spark.read.schema(_COLUMNS).parquet(*urls)
+        return self._spark.read.schema(f"{_COLUMNS}, {_FROM_KAFKA}" if whole else _COLUMNS).parquet(*urls)
 
     def write(self, parts: DataFrame, names: Mapping[str, str]) -> None:
         """Store rows of (source, part) in each source's file. A part is Parquet, less its last bytes.
@@ -51,6 +53,11 @@ class Archive:
                     self._hadoop.Path(f"file://{part}"), self._path(f"{name}/part-{n}.parquet")
                 )
         self._make_durable(name)
+
+    def replicate(self, name: str, copies: int) -> None:
+        with explained():
+            for part in self._list(name):
+                self._files.setReplication(part.getPath(), copies)
 
     def has(self, name: str) -> bool:
         with explained():

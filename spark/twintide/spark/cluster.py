@@ -2,18 +2,20 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.archive import own_files
-from twintide.core.cluster import Batches, R, Records, T, Task
+from twintide.core.archive import encode_part, own_files, spooling
+from twintide.core.cluster import Aside, Batches, R, Records, Shelf, T, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
 from twintide.core.state.objects import Objects, open_objects
@@ -22,9 +24,16 @@ from twintide.core.state.snapshot import Snapshot
 from twintide.core.store.address import Address
 from twintide.spark import kafka
 from twintide.spark.archive import PARQUET_END, Archive
+from twintide.spark.results import SparkShelf, collect
 from twintide.spark.session import explained
 
+_ONLY = "only"
 _WITH_PARTS = pa.schema({"result": pa.binary(), "source": pa.string(), "part": pa.binary()})
+
+
+class _Part(NamedTuple):
+    source: str
+    parquet: bytes
 
 
 class SparkCluster:
@@ -35,27 +44,36 @@ class SparkCluster:
         self._address = address
         self._archive = Archive(spark, archive)
 
-    def map(self, task: Task[T, R], items: Sequence[T]) -> list[R]:
-        with explained():
-            return self.spark.sparkContext.parallelize(items, len(items)).map(self._bound(task)).collect()
+    def shelf(self) -> AbstractContextManager[Shelf]:
+        return closing(SparkShelf(self.spark))
 
-    def scan(self, files: Sequence[str], task: Task[Batches, R]) -> list[R]:
+    def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]:
         with explained():
-            return _collect(self._archive.read(files), partial(_once, self._bound(task)))
+            if shelf:
+                numbers = self.spark.range(len(items), numPartitions=len(items))
+                return collect(numbers, partial(_each_item, self._bound(task), items), shelf)
+            return cast(
+                list[R], self.spark.sparkContext.parallelize(items, len(items)).map(self._bound(task)).collect()
+            )
+
+    def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
+        with explained():
+            return collect(self._archive.read(files), partial(_once, self._bound(task)), shelf)
 
     def shuffle(
         self,
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],
         buckets: int,
-        task: Task[Iterator[bytes], R],
+        task: Task[Iterator[bytes], R | Aside[R]],
+        shelf: Shelf | None = None,
     ) -> list[R]:
         with explained():
             shares = self._archive.read(files).mapInArrow(
                 partial(_shares, self._bound(split)), "bucket int, share binary"
             )
             gathered = shares.repartition(buckets, "bucket").sortWithinPartitions("bucket")
-            return _collect(gathered, partial(_each_bucket, self._bound(task)))
+            return collect(gathered, partial(_each_bucket, self._bound(task)), shelf)
 
     def consume(
         self, rows: DataFrame, topics: Mapping[str, str], task: Task[Records, R], files: Mapping[str, str], commit: int
@@ -63,13 +81,16 @@ class SparkCluster:
         """Run a task on each partition of Kafka's rows. With `files`, archive each source's records on the way."""
         with explained():
             if not files:
-                return _collect(rows, partial(_consumed, self._bound(task), topics))
-            work = partial(_consumed_and_kept, self._bound(task), topics, commit)
-            results = Observation()
-            output = rows.mapInArrow(work, "result binary, source string, part binary")
-            parts = output.observe(results, F.collect_list("result").alias("all")).where("part IS NOT NULL")
-            self._archive.write(parts, files)
-            return [pickle.loads(result) for result in results.get["all"]]
+                return collect(rows, partial(_consumed, self._bound(task), topics))
+            return self._archiving(rows, partial(_consumed_and_kept, self._bound(task), topics, commit), files)
+
+    def rewrite(self, files: Sequence[str], task: Task[Batches, Iterable[pa.Table]], tasks: int, name: str) -> int:
+        with explained(), self._in_background():
+            rows = self._archive.read(files, whole=True).coalesce(tasks)
+            return sum(self._archiving(rows, partial(_rewritten, self._bound(task)), {_ONLY: name}))
+
+    def replicate(self, name: str, copies: int) -> None:
+        self._archive.replicate(name, copies)
 
     def copy_range(self, offsets: Range, commit: int, name: str) -> int:
         topic = offsets.topic
@@ -80,7 +101,7 @@ class SparkCluster:
             return 0
         with explained(), self._in_background():
             rows = self.spark.read.format("kafka").options(**kafka.options(self.topics.bootstrap), **left).load()
-            counts = self.consume(rows.select(*kafka.COLUMNS), {"any": topic}, _count, {"any": name}, commit)
+            counts = self.consume(rows.select(*kafka.COLUMNS), {_ONLY: topic}, _count, {_ONLY: name}, commit)
         return sum(counts) if self.topics.identity(topic) == offsets.topic_id else 0
 
     def add_file(self, parts: Sequence[Path], name: str) -> None:
@@ -101,6 +122,16 @@ class SparkCluster:
                 f"{self._archive.root}. Point `archive` in the profile at them; or give a new project a new name."
             )
 
+    def _archiving(
+        self, rows: DataFrame, work: Callable[[Batches], Iterable[R | _Part]], files: Mapping[str, str]
+    ) -> list[R]:
+        """Store the parts that `work` yields in their sources' files, and return what else it yields."""
+        results = Observation()
+        output = rows.mapInArrow(partial(_with_parts, work), from_arrow_schema(_WITH_PARTS))
+        parts = output.observe(results, F.collect_list("result").alias("all")).where("part IS NOT NULL")
+        self._archive.write(parts, files)
+        return [pickle.loads(result) for result in results.get["all"]]
+
     def _bound(self, task: Task[T, R]) -> Callable[[T], R]:
         return partial(_call, self._address, task)
 
@@ -114,10 +145,6 @@ class SparkCluster:
             self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", "default")
 
 
-def _collect(frame: DataFrame, results: Callable[[Batches], Iterable[R]]) -> list[R]:
-    return [pickle.loads(row.result) for row in frame.mapInArrow(partial(_pickled, results), "result binary").collect()]
-
-
 def _call(address: Address, task: Task[T, R], item: T) -> R:
     return task(open_objects(address), item)
 
@@ -126,9 +153,8 @@ def _once(task: Callable[[Batches], R], batches: Batches) -> list[R]:
     return [task(batches)]
 
 
-def _pickled(results: Callable[[Batches], Iterable[object]], batches: Iterable[pa.RecordBatch]) -> Batches:
-    for result in results(iter(batches)):
-        yield pa.record_batch({"result": pa.array([pickle.dumps(result)], pa.binary())})
+def _each_item(task: Callable[[T], R], items: Sequence[T], numbers: Batches) -> Iterator[R]:
+    return (task(items[number]) for batch in numbers for number in batch["id"].to_pylist())
 
 
 def _count(_: Objects, records: Records) -> int:
@@ -140,10 +166,32 @@ def _consumed(task: Callable[[Records], R], topics: Mapping[str, str], batches: 
 
 
 def _consumed_and_kept(
-    task: Callable[[Records], object], topics: Mapping[str, str], commit: int, batches: Iterable[pa.RecordBatch]
-) -> Batches:
-    for result, source, part in kafka.archiving(task, commit, kafka.records(topics, iter(batches))):
-        row = {"source": source, "part": part.removesuffix(PARQUET_END)} if part else {"result": pickle.dumps(result)}
+    task: Callable[[Records], R], topics: Mapping[str, str], commit: int, batches: Batches
+) -> Iterator[R | _Part]:
+    with spooling(commit) as spool:
+        parts: list[tuple[str, Path]] = []
+
+        def kept() -> Records:
+            for source, table in kafka.records(topics, batches):
+                parts.append((source, spool(table)))
+                yield source, table
+
+        yield task(kept())
+        yield from (_Part(source, path.read_bytes()) for source, path in parts)
+
+
+def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], batches: Batches) -> Iterator[int | _Part]:
+    for table in task(batches):
+        if table.num_rows:
+            yield from (table.num_rows, _Part(_ONLY, encode_part(table)))
+
+
+def _with_parts(work: Callable[[Batches], Iterable[object]], batches: Iterable[pa.RecordBatch]) -> Batches:
+    for each in work(iter(batches)):
+        if isinstance(each, _Part):
+            row = {"source": each.source, "part": each.parquet.removesuffix(PARQUET_END)}
+        else:
+            row = {"result": pickle.dumps(each)}
         yield pa.RecordBatch.from_pylist([row], _WITH_PARTS)
 
 

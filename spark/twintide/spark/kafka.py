@@ -1,16 +1,13 @@
 """Spark's Kafka source, set up and read the same way for the stream and for sealing."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twintide.core.archive import write_part
-from twintide.core.cluster import Batches, R, Records
+from twintide.core.cluster import Batches, Records
 from twintide.core.inputs.topics import HEADER, Extent
 from twintide.core.kernel.parser import RECORDS
 from twintide.core.kernel.run import chunks
@@ -74,21 +71,3 @@ def _csv_header(headers: pa.ChunkedArray) -> pa.Array:
     chosen = np.full(len(headers), -1)
     chosen[pc.list_parent_indices(headers).to_numpy()[ours]] = ours
     return pc.struct_field(entries, "value").take(pa.array(chosen, mask=chosen < 0))
-
-
-def archiving(
-    task: Callable[[Records], R], commit: int, read: Records
-) -> Iterator[tuple[R, None, None] | tuple[None, str, bytes]]:
-    """Run a task, and yield its result and then the records that it read, as each source's archive parts."""
-    with TemporaryDirectory(prefix="twintide-") as folder:
-        parts: list[tuple[str, Path]] = []
-
-        def kept(tables: Iterable[tuple[str, pa.Table]]) -> Records:
-            for source, table in tables:
-                parts.append((source, Path(folder, str(len(parts)))))
-                write_part(table, commit, parts[-1][1])
-                yield source, table
-
-        yield task(kept(read)), None, None
-        for source, path in parts:
-            yield None, source, path.read_bytes()

@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from twintide.core.archive import archive_name, write_part
+from twintide.core.archive import archive_name, spooling
 from twintide.core.cluster import Cluster
 from twintide.core.inputs.landing import Landing
 from twintide.core.kernel.run import chunks, gather
@@ -70,11 +69,7 @@ class FileFeed:
                 room -= table["value"].nbytes
                 yield from table.to_batches()
 
-        with TemporaryDirectory(prefix="twintide-") as folder:
-            parts = []
-            for n, chunk in enumerate(chunks(within_room())):
-                parts.append(Path(folder, str(n)))
-                write_part(chunk, commit, parts[-1])
-            if parts:
+        with spooling(commit) as spool:
+            if parts := list(map(spool, chunks(within_room()))):
                 self._cluster.add_file(parts, name)
         return bool(parts)

@@ -17,7 +17,7 @@ from twintide.core.kernel.run import CHUNK_ROWS, gather
 from twintide.core.protocol.commit import Writer
 from twintide.core.protocol.gaps import require_whole
 from twintide.core.protocol.swap import Conflict
-from twintide.core.state.manifest import Position
+from twintide.core.state.manifest import Offsets, Position
 from twintide.core.state.parts import Range
 from twintide.spark import kafka
 from twintide.spark.cluster import SparkCluster
@@ -45,10 +45,7 @@ class KafkaFeed:
 
     def start(self, *, once: bool) -> None:
         positions = self._positions()
-        ranges = {
-            name: Range(topic=self._topics[name], topic_id=at.topic_id, start=at.offsets, end=at.offsets)
-            for name, at in positions.items()
-        }
+        ranges = {name: self._range(name, at, at.offsets) for name, at in positions.items()}
         self._writer.commit({}, self._writer.snapshot.born(), ranges)
         self._checkpoint = Path(mkdtemp(prefix="twintide-checkpoint-"))
         frames = [self._frame(number, name, at) for number, (name, at) in enumerate(positions.items())]
@@ -110,11 +107,13 @@ class KafkaFeed:
     def _ranges(self, batch: int) -> dict[str, Range]:
         """Spark logs a batch's end offsets before it runs it: two lines of its own, then one for each source."""
         lines = self._checkpoint.joinpath("offsets", str(batch)).read_text().splitlines()[2:]
-        ranges = {}
-        for (name, topic), line in zip(self._topics.items(), lines, strict=True):
-            at = self._position(name)
-            ranges[name] = Range(topic=topic, topic_id=at.topic_id, start=at.offsets, end=json.loads(line)[topic])
-        return ranges
+        return {
+            name: self._range(name, self._position(name), json.loads(line)[topic])
+            for (name, topic), line in zip(self._topics.items(), lines, strict=True)
+        }
+
+    def _range(self, source: str, start: Position, end: Offsets) -> Range:
+        return Range(topic=self._topics[source], topic_id=start.topic_id, start=start.offsets, end=end)
 
     def _commit(self, frame: DataFrame, ranges: dict[str, Range]) -> None:
         span = sum(end - each.start.get(part, 0) for each in ranges.values() for part, end in each.end.items())

@@ -16,7 +16,7 @@ from twintide.core.inputs.tables import digest, read_table
 from twintide.core.kernel.parser import Parser
 from twintide.core.plan import Plan
 from twintide.core.project.folder import PROJECT_FILE, Project
-from twintide.core.project.spec import Source, Table
+from twintide.core.project.spec import Source, Table, ViewSettings
 from twintide.core.state.definitions import Definitions, StoredTable
 from twintide.core.syntax import Text
 
@@ -30,16 +30,14 @@ class Compiled:
 
 def compile_project(project: Project) -> Compiled:
     spec = project.spec
-    lookups = {name: settings.lookup for name, settings in spec.views.items()}
-    return compile_all(project.root, spec.timezone, spec.sources, spec.tables, project.views(), lookups)
+    return compile_all(project.root, spec.timezone, spec.sources, spec.tables, project.views(), spec.views)
 
 
 def with_current_tables(root: Path, applied: Definitions) -> Compiled:
     """The applied definitions, with the reference tables as their files are now."""
     tables = {name: table.spec for name, table in applied.tables.items()}
     views = {name: plan.sql for name, plan in applied.views.items()}
-    lookups = {name: plan.lookup for name, plan in applied.views.items()}
-    return compile_all(root, applied.zone, applied.sources, tables, views, lookups)
+    return compile_all(root, applied.zone, applied.sources, tables, views, applied.settings)
 
 
 def compile_all(
@@ -48,7 +46,7 @@ def compile_all(
     sources: Mapping[str, Source],
     tables: Mapping[str, Table],
     views: Mapping[str, str],
-    lookups: Mapping[str, tuple[str, ...]],
+    settings: Mapping[str, ViewSettings],
 ) -> Compiled:
     rows = {name: read_table(root, name, table, zone) for name, table in tables.items()}
     columns = {name: table.column_names for name, table in rows.items()}
@@ -59,11 +57,16 @@ def compile_all(
             columns[name] = list(source.event_columns)
         for name, table in rows.items():
             db.from_arrow(table.slice(0, 0)).create(quote(name))
-        plans: dict[str, Plan] = {
-            name: compile_view(db, name, sql, sources, columns, lookups.get(name, ())) for name, sql in views.items()
-        }
+        plans: dict[str, Plan] = {}
+        for name, sql in views.items():
+            own = settings.get(name, ViewSettings())
+            plans[name] = compile_view(db, name, sql, sources, columns, own.lookup)
+            for number, check in enumerate(own.checks):
+                if fault := check.unknown_column([column.name for column in plans[name].columns]):
+                    raise UsageError(f"{PROJECT_FILE}: views.{name}.checks.{number}: {fault}")
     stored = {name: StoredTable(spec=tables[name], digest=digest(table), rows="") for name, table in rows.items()}
-    return Compiled(Definitions(zone=zone, sources=dict(sources), tables=stored, views=plans), rows)
+    definitions = Definitions(zone=zone, sources=dict(sources), tables=stored, views=plans, settings=dict(settings))
+    return Compiled(definitions, rows)
 
 
 def _declarations(columns: Mapping[str, str]) -> str:

@@ -90,7 +90,6 @@ class _Splitter:
             source=self._scope.source,
             sql=self._text.sql,
             tables=self._scope.tables,
-            lookup=tuple(lookup),
             origin=self._scope.origin(),
             where=self._per_event(clauses.where) if clauses.where else "true",
             inputs={input_name: self._per_event(node) for input_name, node in self._inputs.values()},

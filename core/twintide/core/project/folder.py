@@ -8,7 +8,8 @@ from pathlib import Path
 
 from twintide.core.errors import UsageError, suggest
 from twintide.core.project.document import read_spec, read_text
-from twintide.core.project.spec import NAME, NAME_RULE, HBase, Kafka, Profile, Source, Spec
+from twintide.core.project.profile import HBase, Kafka, Profile
+from twintide.core.project.spec import NAME, NAME_RULE, Source, Spec
 from twintide.core.store.address import Address
 
 PROJECT_FILE = "twintide.yaml"

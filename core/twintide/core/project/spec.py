@@ -2,15 +2,17 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from twintide.core.engine import INSTANT
 from twintide.core.errors import suggest
 from twintide.core.model import Model, fingerprint
+from twintide.core.project.fields import Misplaced, Texts, checked, short_for
+from twintide.core.project.profile import Profile
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 NAME_RULE = "Use up to 64 letters, digits and underscores, starting with a letter."
@@ -29,23 +31,6 @@ _TYPES = {
     "bool": "BOOLEAN",
     "real": "FLOAT",
 }
-
-
-class Misplaced(ValueError):
-    """A fault in one key of the mapping that is being validated."""
-
-    def __init__(self, message: str, *path: str) -> None:
-        super().__init__(message)
-        self.path = path
-
-
-def _checked(pattern: re.Pattern[str], rule: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not pattern.fullmatch(text):
-            raise ValueError(f"{text!r} can't be used. {rule}")
-        return text
-
-    return AfterValidator(check)
 
 
 def _type(text: str) -> str:
@@ -83,10 +68,6 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def _short_for(key: str) -> Callable[[Any], Any]:
-    return lambda value: {key: value} if isinstance(value, str) else value
-
-
 def _require_distinct(names: Iterable[str], *path: str) -> None:
     seen: set[str] = set()
     for name in names:
@@ -95,18 +76,19 @@ def _require_distinct(names: Iterable[str], *path: str) -> None:
         seen.add(name.lower())
 
 
-Name = Annotated[str, _checked(NAME, NAME_RULE)]
-ColumnName = Annotated[str, _checked(re.compile(r"(?!__).+"), "Names that start with __ are Twintide's own.")]
-Address = Annotated[str, _checked(re.compile(r"[^\s:]+:\d{1,5}"), "Write host:port.")]
+Name = Annotated[str, checked(NAME, NAME_RULE)]
+ColumnName = Annotated[str, checked(re.compile(r"(?!__).+"), "Names that start with __ are Twintide's own.")]
 Columns = dict[ColumnName, Annotated[str, AfterValidator(_type)]]
-_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-Texts = Annotated[tuple[str, ...], _ONE_OR_MANY]
+Retention = Annotated[
+    str, checked(re.compile(r"[1-9]\d{0,4}[hdw]"), "Write hours, days or weeks, such as 36h, 180d or 52w.")
+]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Format(Model):
     type: Literal["json", "csv"]
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
-    delimiter: Annotated[str, _checked(re.compile(r'[^"\r\n]'), 'Give one character, such as ";" or "\\t".')] | None = (
+    delimiter: Annotated[str, checked(re.compile(r'[^"\r\n]'), 'Give one character, such as ";" or "\\t".')] | None = (
         None
     )
     header: bool = True
@@ -132,17 +114,42 @@ class Time(Model):
 
 
 class Topic(Model):
-    topic: Annotated[str, _checked(re.compile(r"[A-Za-z0-9._-]{1,249}"), "Use letters, digits, '.', '_' and '-'.")]
+    topic: Annotated[str, checked(re.compile(r"[A-Za-z0-9._-]{1,249}"), "Use letters, digits, '.', '_' and '-'.")]
+
+
+class Check(Model):
+    """An expectation of Great Expectations. Its other keys are that expectation's arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    expect: Annotated[str, AfterValidator(lambda name: name.removeprefix("expect_"))]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def columns(self) -> list[str]:
+        named = (self.arguments.get(key, []) for key in ("column", "column_A", "column_B", "column_list"))
+        return [str(name) for names in named for name in (names if isinstance(names, list) else [names])]
+
+    def unknown_column(self, columns: Collection[str]) -> str | None:
+        """What to say if the check names another column than these."""
+        unknown = [name for name in self.columns if name not in columns]
+        return f"there is no column {unknown[0]}. {suggest(unknown[0], columns)}" if unknown else None
 
 
 class Source(Model):
-    kafka: Annotated[Topic | None, BeforeValidator(_short_for("topic"))] = None
+    kafka: Annotated[Topic | None, BeforeValidator(short_for("topic"))] = None
     files: Texts = ()
-    format: Annotated[Format, BeforeValidator(_short_for("type"))]
+    format: Annotated[Format, BeforeValidator(short_for("type"))]
     columns: Columns = Field(min_length=1, max_length=2000)
-    time: Annotated[Time, BeforeValidator(_short_for("column"))]
+    time: Annotated[Time, BeforeValidator(short_for("column"))]
     id: Texts = ()
     period: Literal["day", "hour"] = "day"
+    retention: Retention | None = None
+    replication: Annotated[int, Field(ge=1, le=512)] | None = None
+    checks: tuple[Check, ...] = ()
+    max_reject_share: Share | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -157,6 +164,9 @@ class Source(Model):
         for name in self.id:
             if name not in self.event_columns:
                 raise Misplaced(f"there is no column {name}. {suggest(name, self.columns)}", "id")
+        for number, check in enumerate(self.checks):
+            if fault := check.unknown_column(self.event_columns):
+                raise Misplaced(fault, "checks", number)
         return self
 
     @property
@@ -188,33 +198,13 @@ class Table(Model):
 
 class ViewSettings(Model):
     lookup: Texts = ()
-
-
-class Kafka(Model):
-    bootstrap: Annotated[
-        tuple[Address, ...], BeforeValidator(lambda v: re.split(" *, *", v) if isinstance(v, str) else v)
-    ]
-
-
-class HBase(Model):
-    thrift: Annotated[tuple[Address, ...], _ONE_OR_MANY, Field(min_length=1)]
-
-
-class Spark(Model):
-    master: str = "local[*]"
-    queue: str | None = None
-    conf: dict[str, str] = {}
-
-
-class Profile(Model):
-    kafka: Kafka | None = None
-    hbase: HBase | None = None
-    archive: str | None = None
-    spark: Spark = Spark()
+    retention: Retention | None = None
+    checks: tuple[Check, ...] = ()
+    max_drift: Share | None = None
 
 
 class Spec(Model):
-    name: Annotated[str, _checked(re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"), "Use letters, digits, '_' and '-'.")]
+    name: Annotated[str, checked(re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"), "Use letters, digits, '_' and '-'.")]
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
     sources: dict[Name, Source] = Field(min_length=1)
     tables: dict[Name, Table] = {}

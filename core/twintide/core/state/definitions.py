@@ -2,7 +2,7 @@
 
 from twintide.core.model import Model, fingerprint
 from twintide.core.plan import Plan, rejects_plan
-from twintide.core.project.spec import Source, Table
+from twintide.core.project.spec import Source, Table, ViewSettings
 
 
 class StoredTable(Model):
@@ -17,6 +17,10 @@ class Definitions(Model):
     sources: dict[str, Source] = {}
     tables: dict[str, StoredTable] = {}
     views: dict[str, Plan] = {}
+    settings: dict[str, ViewSettings] = {}
+
+    def settings_of(self, view: str) -> ViewSettings:
+        return self.settings.get(view) or ViewSettings()
 
     def plans(self, source: str) -> list[Plan]:
         """What is computed from a source: its hidden view of rejects, then the user's views."""

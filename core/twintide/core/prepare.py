@@ -1,0 +1,23 @@
+"""Bringing the store up to date before a job."""
+
+from contextlib import suppress
+
+from twintide.core.compiler.project import compile_project, with_current_tables
+from twintide.core.project.folder import Project
+from twintide.core.protocol.apply import apply, apply_over
+from twintide.core.protocol.swap import Conflict
+from twintide.core.state.objects import open_objects
+from twintide.core.state.snapshot import Snapshot, read_snapshot
+
+
+def prepare(project: Project) -> Snapshot:
+    """Apply the whole project where that is safe, and else only its reference tables."""
+    objects = open_objects(project.address)
+    while not project.built_in and (snapshot := read_snapshot(objects)).manifest.definitions:
+        if not snapshot.definitions.tables:
+            return snapshot
+        compiled = with_current_tables(project.root, snapshot.definitions)
+        with suppress(Conflict):
+            return apply_over(snapshot, compiled.definitions, compiled.tables)
+    compiled = compile_project(project)
+    return apply(objects, compiled.definitions, compiled.tables)
