@@ -28,10 +28,14 @@ class Extent:
 
 
 class Topics:
-    def __init__(self, bootstrap: Sequence[str], *, create: bool = False) -> None:
+    def __init__(self, bootstrap: Sequence[str], *, create: bool = False, timeout: float = 30) -> None:
         """With `create`, a topic that doesn't exist is made when it is required."""
         self.bootstrap = ",".join(bootstrap)
         self._create = create
+        self._timeouts = {
+            "bootstrap_timeout_ms": int(min(timeout, 15) * 1000),
+            "request_timeout_ms": int(timeout * 1000),
+        }
         self._admin: Any = None
         self._lock = threading.Lock()
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -68,6 +72,26 @@ class Topics:
             f"Kafka at {self.bootstrap} has no topic {topic}. Create it, or correct the source's topic."
         )
 
+    def brokers(self) -> list[str]:
+        """The addresses that the brokers advertise, which a client uses for all but its first request."""
+        with self._client() as admin:
+            # `describe_cluster` would ask at one of these very addresses.
+            return sorted(f"{broker.host}:{broker.port}" for broker in admin._client.cluster.brokers())
+
+    def release(self) -> str:
+        """The oldest release of Kafka that has the brokers' protocol; they don't tell their own."""
+        with self._client() as admin:
+            broker = admin.describe_cluster()["controller_id"]
+            return ".".join(map(str, admin.get_broker_version_data(broker).broker_version))
+
+    def settings(self, topic: str) -> dict[str, str]:
+        """Empty unless this client may describe the topic's configuration."""
+        from kafka.admin import ConfigResource
+
+        with self._client() as admin:
+            found = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+        return {key: entry["value"] for key, entry in found["topic"][topic].items()}
+
     def close(self) -> None:
         if self._admin:
             self._admin.close()
@@ -91,7 +115,7 @@ class Topics:
             try:
                 if self._admin is None:
                     self._require_listener()
-                    self._admin = KafkaAdminClient(bootstrap_servers=self.bootstrap, bootstrap_timeout_ms=15_000)
+                    self._admin = KafkaAdminClient(bootstrap_servers=self.bootstrap, **self._timeouts)
                 yield self._admin
             except KafkaError as error:
                 self.close()
@@ -99,11 +123,15 @@ class Topics:
 
     def _require_listener(self) -> None:
         """The client would keep trying a closed port until its time-out."""
-        for server in self.bootstrap.split(","):
-            host, _, port = server.rpartition(":")
-            with suppress(OSError), socket.create_connection((host, int(port)), timeout=5):
-                return
-        raise TwintideError(
-            f"Kafka doesn't answer at {self.bootstrap}. "
-            "Start it with `twintide stack up`, or correct kafka.bootstrap in the profile."
-        )
+        if not any(map(listens, self.bootstrap.split(","))):
+            raise TwintideError(
+                f"Kafka doesn't answer at {self.bootstrap}. "
+                "Start it with `twintide stack up`, or correct kafka.bootstrap in the profile."
+            )
+
+
+def listens(server: str) -> bool:
+    host, _, port = server.rpartition(":")
+    with suppress(OSError), socket.create_connection((host, int(port)), timeout=5):
+        return True
+    return False

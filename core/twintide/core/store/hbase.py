@@ -1,6 +1,7 @@
 """The shared store: one HBase table for each project, reached through Thrift gateways."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import happybase
 from Hbase_thrift import AlreadyExists, Mutation
 from Hbase_thrift import IOError as ServerError
-from thriftpy2.thrift import TException
+from thriftpy2.thrift import TApplicationException, TException
 
 from twintide.core.errors import TwintideError
 
@@ -19,11 +20,22 @@ _MANIFEST_ROW, _MANIFEST_CELL = b"~manifest", b"m:manifest"
 _MARK = b"k:"
 """An empty cell beside each object, in a family of its own, so that listing keys reads no values."""
 _FAMILY = {"max_versions": 1, "block_cache_enabled": True, "bloom_filter_type": "ROW"}
-_FAMILIES = {"v": _FAMILY, "k": _FAMILY, "m": {**_FAMILY, "in_memory": True}}
+FAMILIES: dict[str, dict[str, object]] = {"v": _FAMILY, "k": _FAMILY, "m": {**_FAMILY, "in_memory": True}}
 _CELL_BYTES = 4 << 20
 _REQUEST_BYTES = 8 << 20
 _ROWS_A_GET = 64
 _ROWS_A_SCAN = 5000
+_DENIED = "AccessDeniedException"
+_REFUSALS = {
+    _DENIED: "Have an administrator run what `twintide ddl --user NAME` prints, with the Thrift server's user as NAME.",
+    "NoSuchColumnFamilyException": "Give the table the families that `twintide ddl` prints.",
+}
+"""What waiting doesn't cure, and what does."""
+_FOR_EVER = 2**31 - 1
+
+
+def table_name(project: str) -> str:
+    return f"twintide_{project}"
 
 
 class _Connection(happybase.Connection):  # type: ignore[misc]
@@ -38,7 +50,7 @@ class _Connection(happybase.Connection):  # type: ignore[misc]
 
 class HBaseStore:
     def __init__(self, servers: Sequence[str], project: str, patience: float = 0, timeout: float = 30) -> None:
-        self.table = f"twintide_{project}"
+        self.table = table_name(project)
         self._servers = list(servers)
         self._patience = patience
         self._timeout = timeout
@@ -46,14 +58,42 @@ class HBaseStore:
         self._reached = False
 
     def create(self) -> None:
+        """On a table that exists, this needs only the right to read it."""
+
         def create(connection: _Connection) -> None:
-            if self.table.encode() not in connection.tables():
-                with suppress(AlreadyExists):
-                    connection.create_table(self.table, _FAMILIES)
+            with suppress(AlreadyExists):
+                connection.create_table(self.table, FAMILIES)
             # Another process may still be making the table.
             connection.table(self.table).row(_MANIFEST_ROW)
 
-        self._call(create, patience=max(self._patience, 10))
+        patience = max(self._patience, 10)
+        if not self.exists(patience):
+            self._call(create, patience=patience)
+
+    def exists(self, patience: float | None = None) -> bool:
+        """Fails if the table lacks a family."""
+
+        def read(connection: _Connection) -> bool:
+            connection.table(self.table).row(_MANIFEST_ROW, list(FAMILIES))
+            return True
+
+        return self._call(read, absent=False, patience=patience)
+
+    def lifetimes(self) -> dict[str, int] | None:
+        """The seconds after which cells expire, for families where they do. None if the user may not know."""
+
+        def describe(connection: _Connection) -> dict[str, int] | None:
+            try:
+                families = connection.table(self.table).families()
+            except ServerError as error:
+                # HBase describes a table only to those who may alter it.
+                if _DENIED in _message(error):
+                    return None
+                raise
+            seconds = {name: families[name.encode()]["time_to_live"] for name in FAMILIES}
+            return {name: life for name, life in seconds.items() if life != _FOR_EVER}
+
+        return self._call(describe)
 
     def put(self, objects: Mapping[str, bytes]) -> None:
         request: dict[str, bytes] = {}
@@ -130,12 +170,12 @@ class HBaseStore:
                 # After a time-out, the late reply would be taken for the answer to the next request.
                 if connection:
                     connection.close()
-                message = str(getattr(error, "message", None) or error)
+                message = _message(error)
                 if absent is not None and isinstance(error, ServerError) and "TableNotFound" in message:
                     return absent
                 # One try may have met a socket that the server closed; then each server gets a new one.
                 if (tries := tries + 1) > len(self._servers):
-                    if time.monotonic() > deadline or not self._reached:
+                    if time.monotonic() > deadline or not self._reached or _cure(message):
                         raise self._failure(error, message) from error
                     time.sleep(min(0.05 * tries, 1))
                 self._servers = [*self._servers[1:], self._servers[0]]
@@ -153,8 +193,26 @@ class HBaseStore:
     def _failure(self, error: Exception, message: str) -> TwintideError:
         servers = ", ".join(self._servers)
         if isinstance(error, ServerError):
-            return TwintideError(f"HBase at {servers} refused a request on {self.table}: {message.splitlines()[0]}")
+            reason = re.sub(r"^(?:[\w.$]+Exception: )+", "", message.splitlines()[0]).partition(" in region ")[0]
+            return TwintideError(
+                f"HBase at {servers} refused a request on {self.table}: {reason.rstrip('. ')}. "
+                + (_cure(message) or "Check the table, the master and the region servers in HBase.")
+            )
+        if isinstance(error, TApplicationException) and error.type == TApplicationException.UNKNOWN_METHOD:
+            return TwintideError(
+                f"{servers} serves another interface than HBase's Thrift1, such as Thrift2. "
+                "Run `hbase thrift start`, and give its address as hbase.thrift in the profile."
+            )
         return TwintideError(
             f"HBase's Thrift server doesn't answer at {servers}. "
             "Start it with `twintide stack up`, or correct hbase.thrift in the profile."
         )
+
+
+def _message(error: Exception) -> str:
+    text = getattr(error, "message", None) or error
+    return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+
+
+def _cure(message: str) -> str | None:
+    return next((cure for refusal, cure in _REFUSALS.items() if refusal in message), None)
