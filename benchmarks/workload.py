@@ -123,7 +123,7 @@ def kafka_session(name: str, settings: Mapping[str, str]) -> SparkSession:
     """Plain Spark on two cores, with the Kafka connector and none of Twintide's tuning."""
     os.environ["SPARK_LOCAL_IP"] = LOOPBACK
     basics = {
-        "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch("spark-kafka-4.3"))),
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, fetch("spark-kafka-4.3_2.13"))),
         "spark.sql.session.timeZone": ZONE,
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

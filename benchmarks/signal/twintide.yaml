@@ -21,4 +21,5 @@ sources:
 
 profiles:
   stack:
+    archive: .twintide/archive
     spark: {master: "local[2]"}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from twintide.cli import authoring, jobs, queries, scaffold, stack
+from twintide.cli import authoring, doctor, jobs, queries, scaffold, stack, submit
 from twintide.cli.options import FolderOption, ProfileOption, VerboseOption, choose, chosen, on_project
 from twintide.core.errors import TwintideError
 
@@ -15,11 +15,13 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command(rich_help_panel="Write")(scaffold.init)
 for panel, commands in {
     "Write": (authoring.check, authoring.explain, authoring.parse),
-    "Run": (jobs.send, jobs.stream, jobs.batch, jobs.backfill, jobs.apply, jobs.accept_gap),
+    "Run": (jobs.send, jobs.stream, jobs.batch, jobs.backfill, jobs.upkeep, jobs.apply, jobs.accept_gap),
+    "Deploy": (doctor.doctor, doctor.ddl, submit.package),
     "Read": (queries.query, queries.diff, queries.status, queries.rejects, queries.serve),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(on_project(command))
+app.command(rich_help_panel="Deploy", context_settings=submit.PASSING_ON)(on_project(submit.submit))
 app.add_typer(stack.app, name="stack", rich_help_panel="Run")
 
 
@@ -43,20 +45,28 @@ def twintide(
     choose(profile, folder, verbose)
 
 
-def main() -> None:
-    """The one place where errors are printed."""
+def show_logs() -> None:
     logging.getLogger("twintide").addHandler(logging.StreamHandler())
     logging.getLogger().addHandler(logging.NullHandler())
+
+
+def explain(error: Exception) -> tuple[int, str]:
+    """An error's exit status and message."""
+    if isinstance(error, TwintideError):
+        return error.exit_status, str(error)
+    if isinstance(error, OSError) and error.filename:
+        return 1, f"{error.filename}: {error.strerror}."
+    return 1, f"Unexpected {type(error).__name__}: {str(error).partition(chr(10))[0]} (--verbose shows where)"
+
+
+def main() -> None:
+    """The one place where errors are printed."""
+    show_logs()
     try:
         app()
     except Exception as error:
         if chosen.verbose:
             logging.getLogger("twintide").exception("")
-        if isinstance(error, TwintideError):
-            message = str(error)
-        elif isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}."
-        else:
-            message = f"Unexpected {type(error).__name__}: {str(error).partition(chr(10))[0]} (--verbose shows where)"
+        status, message = explain(error)
         typer.echo(message, err=True)
-        sys.exit(getattr(error, "exit_status", 1))
+        sys.exit(status)

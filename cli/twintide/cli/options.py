@@ -33,6 +33,8 @@ class Chosen:
     profile: str | None = None
     folder: Path | None = None
     verbose: bool = False
+    shipped: "Project | None" = None
+    """The project that came with a submitted job."""
 
 
 chosen = Chosen()
@@ -54,7 +56,7 @@ def on_project(command: Callable[..., None]) -> Callable[..., None]:
         from twintide.core.project.folder import open_project
 
         choose(**{each.name: arguments.pop(each.name) for each in shared})
-        command(open_project(chosen.folder, chosen.profile), **arguments)
+        command(chosen.shipped or open_project(chosen.folder, chosen.profile), **arguments)
 
     run.__signature__ = signature(command).replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}

@@ -22,6 +22,7 @@ from twintide.core.state.objects import Objects, open_objects
 from twintide.core.state.parts import Range
 from twintide.core.state.snapshot import Snapshot
 from twintide.core.store.address import Address
+from twintide.infra.settings import requested_slots
 from twintide.spark import kafka
 from twintide.spark.archive import PARQUET_END, Archive
 from twintide.spark.results import SparkShelf, collect
@@ -40,9 +41,16 @@ class SparkCluster:
     def __init__(self, spark: SparkSession, address: Address, archive: str, topics: Topics | None) -> None:
         self.spark = spark
         self.topics = topics
-        self.slots = spark.sparkContext.defaultParallelism
+        self._requested = requested_slots(dict(spark.sparkContext.getConf().getAll()))
         self._address = address
         self._archive = Archive(spark, archive)
+        if spark.sparkContext.master == "yarn":
+            # A job that has no executor yet, or whose executors can't reach the store, must take no lease or pin.
+            self.map(_reach_store, [None])
+
+    @property
+    def slots(self) -> int:
+        return max(self._requested, self.spark.sparkContext.defaultParallelism)
 
     def shelf(self) -> AbstractContextManager[Shelf]:
         return closing(SparkShelf(self.spark))
@@ -147,6 +155,10 @@ class SparkCluster:
 
 def _call(address: Address, task: Task[T, R], item: T) -> R:
     return task(open_objects(address), item)
+
+
+def _reach_store(objects: Objects, _: None) -> None:
+    objects.store.read_manifest()
 
 
 def _once(task: Callable[[Batches], R], batches: Batches) -> list[R]:

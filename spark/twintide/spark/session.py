@@ -1,14 +1,15 @@
-"""Starting Spark quietly, with the settings that Twintide's jobs are tuned for."""
+"""Starting Spark quietly, or joining the one that spark-submit started."""
 
 import logging
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TextIO
 
-import pyspark
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
@@ -17,91 +18,89 @@ from pyspark.sql import SparkSession
 
 from twintide.core.errors import TwintideError
 from twintide.core.project.folder import Project
-from twintide.infra.jars import fetch
+from twintide.infra.hadoop_conf import hadoop_variables, way_to_reach
 from twintide.infra.java import find_java
+from twintide.infra.properties import write_properties
 from twintide.infra.service import LOOPBACK
+from twintide.infra.settings import application_name, plain_settings
+from twintide.infra.spark_home import own_spark
 
+log = logging.getLogger(__name__)
 _MOST_LOG_BYTES = 32 << 20
-_TUNING = {
-    "spark.driver.memory": "2g",
-    "spark.scheduler.mode": "FAIR",
-    "spark.log.level": "WARN",
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.session.timeZone": "UTC",
-    # A class loader for each query would make the JVM generate and compile the same code again.
-    "spark.sql.artifact.isolation.enabled": "false",
-    # With any lower byte limit, Spark measures the batch after each row, which nearly doubles its work.
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
-    "spark.buffer.size": str(1 << 20),
-    # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
-    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
-    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "spark.sql.files.maxPartitionBytes": "32m",
-    "spark.sql.files.openCostInBytes": "256k",
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.parquet.columnarReaderBatchSize": "1024",
-    "spark.sql.streaming.pollingDelay": "20ms",
-    "spark.sql.streaming.minBatchesToRetain": "5",
-    "spark.sql.streaming.ui.enabled": "false",
-    "spark.sql.ui.retainedExecutions": "10",
-    "spark.ui.retainedJobs": "50",
-    "spark.ui.retainedStages": "50",
-    "spark.python.sql.dataFrameDebugging.enabled": "false",
-    "spark.hadoop.mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
-}
-_LOCAL = {
-    "spark.driver.host": LOOPBACK,
-    "spark.python.unix.domain.socket.enabled": "true",
-    "spark.driver.bindAddress": LOOPBACK,
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:NewSize=512m",
-}
 
 
 @contextmanager
 def spark_session(project: Project, job: str, *, verbose: bool = False) -> Iterator[SparkSession]:
-    """Spark's own output goes to a log file, unless `verbose`."""
-    find_java()
-    profile = project.profile
-    settings = {
-        "spark.app.name": f"twintide-{project.spec.name}-{job}",
-        "spark.master": profile.spark.master,
-        **_TUNING,
-    }
-    if local := profile.spark.master.startswith("local"):
-        settings |= _LOCAL
-        os.environ["SPARK_LOCAL_IP"] = LOOPBACK
-        os.environ["PYSPARK_PYTHON"] = sys.executable
-    if profile.kafka:
-        jars = list(map(str, fetch(f"spark-kafka-{'.'.join(pyspark.__version__.split('.')[:2])}")))
-        settings |= {"spark.driver.extraClassPath": os.pathsep.join(jars)} if local else {"spark.jars": ",".join(jars)}
-    if profile.spark.queue:
-        settings["spark.yarn.queue"] = profile.spark.queue
-    conf = SparkConf(loadDefaults=False).setAll(list((settings | profile.spark.conf).items()))
+    """Spark's own output goes to a log file, unless `verbose`; in a submitted job, to spark-submit's."""
+    file = None if project.shipped else project.state_folder / "spark.log"
+    with ExitStack() as stack, explained(file):
+        if file:
+            output = sys.stderr if verbose else stack.enter_context(_quietly(file))
+            context = _start(project, job, output)
+        else:
+            context = SparkContext()
+        spark = stack.enter_context(SparkSession(context))
+        _require_file_system(spark, project)
+        yield spark
 
-    logging.getLogger(__name__).info("Starting Spark.")
-    log = project.state_folder / "spark.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack, explained(log):
-        output = sys.stderr
-        if not verbose:
-            output = stack.enter_context(
-                log.open("w" if log.exists() and log.stat().st_size > _MOST_LOG_BYTES else "a")
-            )
-            for name in ("py4j", "DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-                logging.getLogger(name).disabled = True
+
+def submitted_settings() -> dict[str, str]:
+    """What spark-submit was given. This starts no Spark context."""
+    SparkContext._ensure_initialized()
+    return dict(SparkConf().getAll())
+
+
+def _quietly(file: Path) -> TextIO:
+    for name in ("py4j", "DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file.open("w") if file.exists() and file.stat().st_size > _MOST_LOG_BYTES else file.open("a")
+
+
+def _start(project: Project, job: str, output: TextIO) -> SparkContext:
+    find_java()
+    profile, spark = project.profile, own_spark()
+    if (master := profile.spark.master) == "yarn":
+        master = "local[*]"
+        log.info("Starting Spark on this machine. For YARN, use `twintide submit`.")
+    else:
+        log.info("Starting Spark.")
+    os.environ.update(spark.variables | hadoop_variables(project))
+    defaults = {}
+    if master.startswith("local"):
+        os.environ.update(SPARK_LOCAL_IP=LOOPBACK, PYSPARK_PYTHON=sys.executable)
+    else:
+        defaults = spark.defaults()
+    connector = spark.connector(defaults | profile.spark.conf) if profile.kafka else []
+    settings = plain_settings(project, master, defaults, connector)
+    settings |= {"spark.app.name": application_name(project, job), "spark.master": master}
+    properties = write_properties(settings, project.state_folder, "spark")
+    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(properties), "pyspark-shell"])
+    try:
         # In a session of its own, the JVM doesn't get the signal that asks the job to finish its commit.
         gateway = SparkContext._gateway or launch_gateway(  # type: ignore[no-untyped-call]
-            conf, {"stdout": output, "stderr": output, "start_new_session": True}
+            None, {"stdout": output, "stderr": output, "start_new_session": True}
         )
-        yield stack.enter_context(SparkSession(SparkContext(conf=conf, gateway=gateway)))
+    finally:
+        del os.environ["PYSPARK_SUBMIT_ARGS"]
+        properties.unlink()
+    return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())), gateway=gateway)
+
+
+def _require_file_system(spark: SparkSession, project: Project) -> None:
+    if not project.archive.startswith("hdfs:"):
+        return
+    try:
+        with explained():
+            path = spark.sparkContext._jvm.org.apache.hadoop.fs.Path(project.archive)  # type: ignore[union-attr]
+            path.getFileSystem(spark.sparkContext._jsc.hadoopConfiguration()).exists(path)
+    except TwintideError as error:
+        cause = str(error).removeprefix("Spark failed: ")
+        raise TwintideError(f"Can't use HDFS at {project.archive}: {cause} {way_to_reach(project, 'hdfs')}") from error
 
 
 @contextmanager
-def explained(log: Path | None = None) -> Iterator[None]:
+def explained(file: Path | None = None) -> Iterator[None]:
     """Turn Spark's pages of traceback into their innermost cause."""
     try:
         yield
@@ -111,4 +110,4 @@ def explained(log: Path | None = None) -> Iterator[None]:
             raise TwintideError(own[-1]) from error
         causes = re.findall(r"^(?:Caused by: |: )?((?:\w+\.)*\w+(?:Error|Exception): .*)", text, re.M)
         reason = (causes[-1] if causes else text.strip().split("\n")[0])[:400].rstrip(".")
-        raise TwintideError(f"Spark failed: {reason}.{f' See {log}' if log else ''}") from error
+        raise TwintideError(f"Spark failed: {reason}.{f' See {file}' if file else ''}") from error

@@ -1,14 +1,17 @@
 """Committing what has landed in a source's files."""
 
 import logging
-from collections.abc import Iterator
+import socket
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
 
 from twintide.core.archive import archive_name, spooling
 from twintide.core.cluster import Cluster
+from twintide.core.errors import TwintideError
 from twintide.core.inputs.landing import Landing
 from twintide.core.kernel.run import chunks, gather
 from twintide.core.protocol.commit import Writer
@@ -23,6 +26,7 @@ BYTES_A_SLOT = 96 << 20
 class FileFeed:
     def __init__(self, writer: Writer, cluster: Cluster, root: Path, source: str) -> None:
         snapshot = writer.snapshot
+        _require_visible(root, source, snapshot.definitions.sources[source].files)
         self._writer, self._cluster, self._source = writer, cluster, source
         self._ledger = snapshot.objects.part(Ledger, snapshot.manifest.sources[source].ledger)
         self.landing = Landing(root, snapshot.definitions.sources[source], dict(self._ledger.files))
@@ -73,3 +77,15 @@ class FileFeed:
             if parts := list(map(spool, chunks(within_room()))):
                 self._cluster.add_file(parts, name)
         return bool(parts)
+
+
+def _require_visible(root: Path, source: str, patterns: Iterable[str]) -> None:
+    """On a cluster's node, a folder that isn't mounted looks just like one in which nothing has landed."""
+    for pattern in map(Path, patterns):
+        fixed = Path(*takewhile(lambda part: set("*?[").isdisjoint(part), pattern.parent.parts))
+        folder = fixed if pattern.is_absolute() else root
+        if not folder.is_dir():
+            raise TwintideError(
+                f"sources.{source}.files: the driver on {socket.gethostname()} has no folder {folder}. "
+                "Make it; or, in cluster mode, mount it at that path on every node or use --deploy-mode client."
+            )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
 from tempfile import mkdtemp
-from threading import Lock
+from threading import Event, Lock
 
 from pyspark.sql import DataFrame
 
@@ -42,8 +42,10 @@ class KafkaFeed:
         self._topics = {name: source.kafka.topic for name, source in sources.items() if source.kafka}
         self._failure: Exception | None = None
         self._closed = False
+        self._has_read = Event()
 
     def start(self, *, once: bool) -> None:
+        """Returns once Spark has been through its first batch, which it runs even when that is empty."""
         positions = self._positions()
         ranges = {name: self._range(name, at, at.offsets) for name, at in positions.items()}
         self._writer.commit({}, self._writer.snapshot.born(), ranges)
@@ -51,6 +53,12 @@ class KafkaFeed:
         frames = [self._frame(number, name, at) for number, (name, at) in enumerate(positions.items())]
         sink = reduce(DataFrame.union, frames).writeStream.option("checkpointLocation", self._checkpoint.as_uri())
         self._query = (sink.trigger(availableNow=True) if once else sink).foreachBatch(self._on_batch).start()
+        try:
+            while not self._has_read.is_set() and self.running(0.05):
+                pass
+        except BaseException:
+            self.close()
+            raise
 
     def running(self, wait: float) -> bool:
         """Whether the query still runs after up to `wait` seconds. Raises what stopped it."""
@@ -100,6 +108,7 @@ class KafkaFeed:
             with self._turn:
                 if not self._closed:
                     self._commit(frame, self._ranges(batch))
+            self._has_read.set()
         except Exception as error:
             self._failure = error
             raise

@@ -7,12 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from twintide.core.errors import UsageError, suggest
+from twintide.core.model import Model
 from twintide.core.project.document import read_spec, read_text
-from twintide.core.project.profile import HBase, Kafka, Profile
+from twintide.core.project.profile import HBase, Kafka, Profile, Spark
 from twintide.core.project.spec import NAME, NAME_RULE, Source, Spec
 from twintide.core.store.address import Address
 
 PROJECT_FILE = "twintide.yaml"
+_BUILT_IN = {
+    "local": Profile(),
+    "stack": Profile(
+        kafka=Kafka(bootstrap=("127.0.0.1:9092",)),
+        hbase=HBase(thrift=("127.0.0.1:9090",)),
+        archive="hdfs://127.0.0.1:8020/twintide",
+        spark=Spark(master="yarn"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class Project:
     profile: Profile
     built_in: bool
     """Whether the profile is `local` or `stack`, where every job applies the project first."""
+    shipped: Path | None = None
+    """In a submitted job, the folder of the views and tables that came with it. They may be out of date."""
 
     @property
     def state_folder(self) -> Path:
@@ -69,16 +81,17 @@ def open_project(folder: str | Path | None = None, profile: str | None = None) -
     if root is None or not start.exists():
         raise UsageError(f"There is no {PROJECT_FILE} in {start} or above it. Make a project with `twintide init`.")
     spec = read_spec(root / PROJECT_FILE)
-    built_in = {
-        "local": Profile(),
-        "stack": Profile(kafka=Kafka(bootstrap=("127.0.0.1:9092",)), hbase=HBase(thrift=("127.0.0.1:9090",))),
-    }
     name = profile or os.environ.get("TWINTIDE_PROFILE") or "local"
-    if name not in built_in | spec.profiles:
-        raise UsageError(f"There is no profile {name}. {suggest(name, built_in | spec.profiles)}")
+    if name not in _BUILT_IN | spec.profiles:
+        raise UsageError(f"There is no profile {name}. {suggest(name, _BUILT_IN | spec.profiles)}")
     own = spec.profiles.get(name, Profile())
-    chosen = built_in.get(name, own).but(**{key: getattr(own, key) for key in own.model_fields_set})
-    return Project(root, spec, name, chosen, name in built_in)
+    base = _BUILT_IN.get(name, own)
+    chosen = base.but(**_given(own) | {"spark": base.spark.but(**_given(own.spark))})
+    return Project(root, spec, name, chosen, name in _BUILT_IN)
+
+
+def _given(model: Model) -> dict[str, object]:
+    return {key: getattr(model, key) for key in model.model_fields_set}
 
 
 def matching_files(root: Path, patterns: Iterable[str]) -> list[str]:

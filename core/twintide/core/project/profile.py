@@ -1,7 +1,7 @@
 """What a profile in `twintide.yaml` can say: where a project runs."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -23,7 +23,13 @@ class HBase(Model):
 
 class Spark(Model):
     master: str = "local[*]"
+    deploy_mode: Literal["cluster", "client"] = "cluster"
+    """Where the driver of a job on YARN runs."""
     queue: str | None = None
+    home: str | None = None
+    """The Spark that `submit` uses, in place of SPARK_HOME."""
+    hadoop_conf: str | None = None
+    """The folder of the cluster's Hadoop configuration, in place of HADOOP_CONF_DIR and YARN_CONF_DIR."""
     conf: dict[str, str] = {}
 
 

@@ -18,7 +18,8 @@ _SCHEDULER = {
     "yarn.scheduler.capacity.root.queues": "default",
     "yarn.scheduler.capacity.root.default.capacity": 100,
     # By default, application masters get a tenth of the node, and a second job would wait for ever.
-    "yarn.scheduler.capacity.maximum-am-resource-percent": 1.0,
+    # With all of it, many jobs at once would leave no room for any executor.
+    "yarn.scheduler.capacity.maximum-am-resource-percent": 0.5,
 }
 
 

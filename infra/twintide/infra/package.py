@@ -1,0 +1,44 @@
+"""All that a node needs to run a project's jobs, in bundles that change at different rates."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import twintide
+from twintide.core.model import fingerprint
+from twintide.core.project.folder import Project, matching_files
+from twintide.infra.bundle import Bundle, bundle, bundle_of
+from twintide.infra.environment import python_bundle
+from twintide.infra.spark_home import SparkHome
+
+
+def package(project: Project, spark: SparkHome, connector: Sequence[Path]) -> list[Bundle]:
+    bundles = [python_bundle(), bundle_of("code", dict(_code())), bundle_of("project", _project(project))]
+    if connector:
+        bundles.append(_jars("kafka", connector))
+    if {"spark.yarn.jars", "spark.yarn.archive"}.isdisjoint(spark.defaults() | project.profile.spark.conf):
+        bundles.append(_jars("spark", sorted(spark.folder.glob("jars/*.jar"))))
+    return bundles
+
+
+def _code() -> Iterator[tuple[str, Path]]:
+    """An editable install spreads the package over several folders."""
+    for folder in map(Path, twintide.__path__):
+        for path in folder.rglob("*"):
+            name = path.relative_to(folder)
+            if path.is_file() and "__pycache__" not in name.parts and name.parts[0] != "examples":
+                yield f"twintide/{name}", path
+
+
+def _project(project: Project) -> dict[str, Path | bytes]:
+    """Its views and reference tables. Its settings may hold secrets, and travel in Spark's own."""
+    views = {f"views/{name}.sql": sql.encode() for name, sql in project.views().items()}
+    tables = matching_files(
+        project.root, [pattern for table in project.spec.tables.values() for pattern in table.files]
+    )
+    return {**views, **{name: project.root / name for name in tables if not name.startswith(("/", "../"))}}
+
+
+def _jars(kind: str, jars: Sequence[Path]) -> Bundle:
+    """A jar's name has its version, which spares reading them all."""
+    digest = fingerprint([(jar.name, jar.stat().st_size) for jar in jars])
+    return bundle(kind, digest, lambda: {jar.name: jar for jar in jars}, compress=False)
