@@ -20,12 +20,12 @@ def find_java() -> Path:
         place = f"under JAVA_HOME ({java_home})" if java_home else "on the PATH"
         raise TwintideError(f"There is no java {place}. {_WAY_OUT}")
     java = Path(found).resolve()
-    if (version := _major_version(java)) < OLDEST:
+    if (version := major_version(java)) < OLDEST:
         raise TwintideError(f"{java} is Java {version}. {_WAY_OUT}")
     return java
 
 
-def _major_version(java: Path) -> int:
+def major_version(java: Path) -> int:
     # Reading the installation's `release` file saves starting a JVM; version managers' shims have none.
     release = java.parent.parent / "release"
     stated = re.search(r'JAVA_VERSION="(?:1\.)?(\d+)', release.read_text()) if release.is_file() else None

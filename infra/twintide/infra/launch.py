@@ -18,7 +18,7 @@ def launch(service: Service) -> None:
     for daemon in stopped:
         for port in daemon.ports:
             _require_free(port, service)
-    java = _java_command(service)
+    java = java_command(service)
     _configure(service)
     _set_up(service, java)
     for daemon in stopped:
@@ -34,7 +34,7 @@ def _require_free(port: int, service: Service) -> None:
         ) from error
 
 
-def _java_command(service: Service) -> list[str]:
+def java_command(service: Service) -> list[str]:
     java = find_java()
     classpath = ":".join(map(str, [service.folder / "conf", *fetch(service.jars)]))
     return [str(java), "-Djava.net.preferIPv4Stack=true", "-XX:+ExitOnOutOfMemoryError", "-cp", classpath]

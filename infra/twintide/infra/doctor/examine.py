@@ -9,16 +9,17 @@ from threading import Thread
 
 from twintide.core.errors import TwintideError
 from twintide.core.project.folder import Project
-from twintide.infra.doctor import hbase, kafka
+from twintide.infra.doctor import archive, hadoop, hbase, kafka, programs, yarn
 from twintide.infra.doctor.finding import Checks, Finding, Findings, failed
 
 log = logging.getLogger(__name__)
 LIMIT_SECONDS = 45
-_LOGIN = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
+_LOGIN = re.compile(r"(?<=://)\S*:\S*@")
 
 
 def examine(project: Project) -> list[Finding]:
-    return run({**kafka.checks(project), **hbase.checks(project)})
+    systems = (programs, kafka, hbase, hadoop, archive, yarn)
+    return run({name: check for system in systems for name, check in system.checks(project).items()})
 
 
 def run(checks: Checks, seconds: float = LIMIT_SECONDS) -> list[Finding]:

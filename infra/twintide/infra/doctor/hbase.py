@@ -43,7 +43,7 @@ def _gateway(project: Project, server: str) -> Findings:
             store.swap_manifest(_NO_MANIFEST, _NO_MANIFEST)
             finding = _settings(table, store.table, store.lifetimes())
     except TwintideError as error:
-        if "timed out" in str(error.__cause__):
+        if isinstance(error.__cause__, TimeoutError):
             raise TwintideError(
                 "The gateway answers, but HBase behind it doesn't. Check ZooKeeper, the master and the region servers."
             ) from error

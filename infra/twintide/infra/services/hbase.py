@@ -14,7 +14,7 @@ _SESSION_MS = 30 * 60 * 1000
 
 _OPENED = ("java.io", "java.lang", "java.lang.reflect", "java.nio", "java.util", "java.util.concurrent", "sun.nio.ch")
 _EXPORTED = ("jdk.internal.misc", "jdk.internal.ref", "sun.net.dns", "sun.net.util")
-_JVM = (
+JVM = (
     *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED),
     *(f"--add-exports=java.base/{package}=ALL-UNNAMED" for package in _EXPORTED),
     "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
@@ -92,9 +92,9 @@ HBASE = Service(
         Daemon(
             "master",
             (ZOOKEEPER_PORT, MASTER_PORT, REGION_SERVER_PORT),
-            ("-Xmx3g", *_JVM, "org.apache.hadoop.hbase.master.HMaster", "start"),
+            ("-Xmx3g", *JVM, "org.apache.hadoop.hbase.master.HMaster", "start"),
         ),
-        Daemon("thrift", (THRIFT_PORT,), ("-Xmx1g", *_JVM, "org.apache.hadoop.hbase.thrift.ThriftServer", "start")),
+        Daemon("thrift", (THRIFT_PORT,), ("-Xmx1g", *JVM, "org.apache.hadoop.hbase.thrift.ThriftServer", "start")),
     ),
     configuration=_configuration,
     probe=_read_tables,

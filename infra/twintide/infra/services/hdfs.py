@@ -9,7 +9,7 @@ from twintide.infra.services.formats import LOG4J, site_xml
 PORT = 8020
 WEB_PORT = 9870
 _DATANODE_PORTS = {"address": 9866, "ipc.address": 9867, "http.address": 9864}
-_NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
+NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 URL = f"hdfs://{LOOPBACK}:{PORT}"
 CORE_SITE = {"fs.defaultFS": URL}
 # Hadoop's own defaults would win over a `dfs` key in core-site.xml.
@@ -49,12 +49,12 @@ HDFS = Service(
     jars="hadoop",
     url=URL,
     daemons=(
-        Daemon("namenode", (PORT, WEB_PORT), ("-Xmx512m", _NAMENODE)),
+        Daemon("namenode", (PORT, WEB_PORT), ("-Xmx512m", NAMENODE)),
         Daemon(
             "datanode", tuple(_DATANODE_PORTS.values()), ("-Xmx512m", "org.apache.hadoop.hdfs.server.datanode.DataNode")
         ),
     ),
     configuration=_configuration,
     probe=_require_writable,
-    setup=(_NAMENODE, "-format", "-force", "-nonInteractive"),
+    setup=(NAMENODE, "-format", "-force", "-nonInteractive"),
 )
