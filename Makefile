@@ -1,28 +1,39 @@
 PYTHON ?= python3
 UV ?= uv
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+# Airflow is large, and its pyspark-client shares files with pyspark, so it has an environment and a lock of its own.
+AIRFLOW_BIN := .venv-airflow/bin
+LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev --extra checks
 
-.PHONY: help install demo demo-stack test test-servers test-install lint soak bench stack-up lock
+.PHONY: help install demo demo-stack airflow test test-servers test-airflow test-install lint soak bench stack-up lock
 .NOTPARALLEL:
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-install: $(INSTALLED) ## Install Twintide and its pinned dependencies into .venv
+install: .venv/.installed ## Install Twintide and its pinned dependencies into .venv
 
 demo: install ## Show a fresh answer, a late event, a resent event and its correction
 	$(BIN)/python examples/demo.py .demo
 
-demo-stack: install ## The same demo, on Kafka and HBase
-	$(BIN)/twintide stack up kafka hbase
+demo-stack: install ## The same demo, on Kafka, HBase and HDFS
+	$(BIN)/twintide stack up kafka hbase hdfs
 	$(BIN)/python examples/demo.py .demo --profile stack
+
+airflow: .venv-airflow/.installed ## Start Airflow with the example project, whose jobs run on YARN
+	$(AIRFLOW_BIN)/twintide stack up
+	$(AIRFLOW_BIN)/python -m examples.airflow_demo .demo
 
 test: install ## Run the tests that need no servers
 	$(BIN)/pytest
 
 test-servers: stack-up ## Run the tests on real servers; some kill and restart them
 	$(BIN)/pytest -m servers
+
+test-airflow: .venv-airflow/.installed ## Check the DAGs' types, and run them in a real Airflow on YARN
+	$(AIRFLOW_BIN)/mypy --cache-dir .mypy_cache/airflow batch/twintide/batch/airflow/*.py dags/*.py
+	$(AIRFLOW_BIN)/twintide stack up
+	$(AIRFLOW_BIN)/pytest -m '' tests/airflow_dags
 
 test-install: install ## Install a wheel and a git URL outside the checkout, and run them
 	$(BIN)/pytest -m install
@@ -37,18 +48,21 @@ soak: install ## Run the simulation and the property tests at 20 times their siz
 	TWINTIDE_SOAK=20 $(BIN)/pytest --timeout=3000 tests/protocol tests/test_properties.py
 
 bench: install ## Measure Twintide beside a hand-written Spark job, on Kafka and HBase
-	$(BIN)/twintide stack up kafka hbase
+	$(BIN)/twintide stack up kafka hbase hdfs
 	$(BIN)/python -m benchmarks.run
 
 stack-up: install ## Start Kafka, HBase, HDFS and YARN; `.venv/bin/twintide stack down` stops them
 	$(BIN)/twintide stack up
 
-lock: ## Write requirements.lock from pyproject.toml; needs uv
-	$(UV) export --quiet --group dev --no-hashes --no-header --no-annotate --no-emit-project -o requirements.lock
+lock: ## Write both lock files from pyproject.toml; needs uv
+	$(LOCK) --output-file requirements.lock
+	$(LOCK) --output-file requirements-airflow.lock --extra airflow
 
-$(INSTALLED): pyproject.toml requirements.lock
+.venv/.installed: requirements.lock
+.venv-airflow/.installed: requirements-airflow.lock
+.venv/.installed .venv-airflow/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Twintide needs Python 3.11 or newer. Try make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv. PySpark is large, so the first time takes a few minutes."
-	$(BIN)/python -m pip install --quiet --requirement requirements.lock --editable .
+	$(PYTHON) -m venv $(@D)
+	@echo "Installing into $(@D). PySpark is large, so the first time takes a few minutes."
+	$(@D)/bin/python -m pip install --quiet --requirement $(filter %.lock,$^) --editable .
 	@touch $@
