@@ -4,7 +4,7 @@ import pytest
 from kafka import KafkaAdminClient
 
 from tests.support.jobs import Site
-from tests.support.servers import drop_store
+from tests.support.servers import drop_archive, drop_store
 from twintide.infra.services.kafka import KAFKA
 
 
@@ -20,5 +20,6 @@ def site(tmp_path, admin):
     with closing(Site(tmp_path, "stack")) as site:
         yield site
     drop_store(site.name)
+    drop_archive(site.name)
     if topics := [topic for topic in admin.list_topics() if topic.startswith(site.name)]:
         admin.delete_topics(topics)

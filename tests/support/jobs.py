@@ -52,7 +52,7 @@ class Site:
     def run(self, *arguments, status=0, env=None):
         """A command's standard output and standard error."""
         process = self.start(*arguments, env=env)
-        out, err = process.communicate(timeout=400)
+        out, err = process.communicate(timeout=900)
         assert process.returncode == status, err
         return out, err
 

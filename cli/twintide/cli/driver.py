@@ -13,7 +13,7 @@ from twintide.cli.options import chosen
 from twintide.cli.output import write
 from twintide.core.protocol.commit import Displaced
 from twintide.infra.report import Report, write_report
-from twintide.infra.shipping import PROJECT_KEY, REPORT_KEY, Shipment
+from twintide.infra.shipping import PROJECT_KEY, REPORT_KEY, Shipment, is_endless
 from twintide.spark.session import submitted_settings
 
 log = logging.getLogger("twintide")
@@ -46,25 +46,26 @@ def main() -> None:
     settings, arguments = submitted_settings(), sys.argv[1:]
     shipment = Shipment.model_validate_json(settings[PROJECT_KEY])
     chosen.shipped = shipment.project()
-    endless = arguments[0] == "stream" and "--once" not in arguments
+    endless = is_endless(arguments)
     reporter = _Reporter(shipment, settings.get(REPORT_KEY), endless=endless)
     show_logs()
     log.addHandler(reporter)
-    printed, status, message = BytesIO(), 0, ""
+    printed, status, message, displaced = BytesIO(), 0, "", False
     with TextIOWrapper(printed, "utf-8", write_through=True) as output:
         try:
             with redirect_stdout(output):
                 status = app(arguments, standalone_mode=False) or 0
         except Exception as error:
             log.exception("")
-            status, message = explain(error)
-            # YARN would start a stream that failed again, and it would then displace its successor.
-            if endless and isinstance(error, Displaced):
-                status = 0
+            (status, message), displaced = explain(error), isinstance(error, Displaced)
         report = Report(status=status, output=printed.getvalue().decode(), error=message)
     write(report.output.encode())
     print(message, file=sys.stderr)
     reporter.send(report)
+    if endless and settings["spark.submit.deployMode"] == "cluster":
+        # YARN starts a driver again only if it failed. A stream that a node's shutdown stopped must come back,
+        # and one that was displaced must not, or it would displace its successor.
+        sys.exit(0 if displaced else status or 1)
     sys.exit(status)
 
 

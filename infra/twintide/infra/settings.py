@@ -92,10 +92,10 @@ def application_name(project: Project, job: str) -> str:
 def plain_settings(project: Project, master: str, defaults: Settings, connector: Sequence[Path]) -> dict[str, str]:
     """For a job that runs from this environment, with nothing packaged."""
     conf, jars = project.profile.spark.conf, list(map(str, connector))
+    usual = {"spark.driver.memory": "2g", **defaults, **_TUNING, "spark.pyspark.driver.python": sys.executable}
     if not master.startswith("local"):
-        return extended({"spark.driver.memory": "2g", **defaults, **_TUNING, **conf}, "spark.jars", jars)
-    python = dict.fromkeys(("spark.pyspark.python", "spark.pyspark.driver.python"), sys.executable)
-    settings = {"spark.driver.memory": "2g", **defaults, **_TUNING, **_LOCAL, **python, **conf}
+        return extended(usual | conf, "spark.jars", jars)
+    settings = {**usual, **_LOCAL, "spark.pyspark.python": sys.executable, **conf}
     return extended(settings, "spark.driver.extraClassPath", jars, os.pathsep)
 
 

@@ -1,7 +1,8 @@
 """How a submitted job learns its project: through Spark's settings, which only their owner can read."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -15,6 +16,7 @@ from twintide.core.project.spec import Spec
 PROJECT_KEY = "spark.twintide.secret.project"
 REPORT_KEY = "spark.twintide.report"
 _REDACTION, _USUALLY_REDACTED = "spark.redaction.regex", "(?i)secret|password|token|access[.]?key"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 # Spark puts these into a container's environment, which YARN logs, or on a command line.
 _EXPOSED = re.compile(r"spark\.(executorEnv\.|yarn\.appMasterEnv\.|.*\.(extra|default)JavaOptions$)")
 
@@ -31,6 +33,11 @@ class Shipment(Model):
     def project(self) -> Project:
         profile = self.spec.profiles[self.profile]
         return Project(self.root, self.spec, self.profile, profile, self.built_in, self.shipped.absolute())
+
+
+def is_endless(arguments: Sequence[str]) -> bool:
+    """Whether a job's command line is that of a stream that runs until it is stopped."""
+    return arguments[0] == "stream" and "--once" not in arguments
 
 
 def shipping_settings(project: Project, shipped: Path, settings: Mapping[str, str]) -> dict[str, str]:
@@ -54,7 +61,7 @@ def refuse_exposed_secrets(project: Project) -> None:
 
 def _secret_keys(project: Project) -> list[str]:
     """The keys of the profile's Spark settings that take their value from the environment."""
-    written = yaml.safe_load(read_text(project.root / PROJECT_FILE, PROJECT_FILE))
-    for key in ("profiles", project.profile_name, "spark", "conf"):
-        written = written.get(key) or {}
-    return [key for key, value in written.items() if "${" in str(value)]
+    events = yaml.parse(read_text(project.root / PROJECT_FILE, PROJECT_FILE))
+    written = (event.value for event in events if isinstance(event, yaml.ScalarEvent) and "${" in event.value)
+    filled = {_VARIABLE.sub(lambda found: os.environ.get(found[1], ""), text) for text in written}
+    return [key for key, value in project.profile.spark.conf.items() if value in filled]

@@ -23,7 +23,7 @@ from twintide.infra.properties import write_properties
 from twintide.infra.report import Report, read_report
 from twintide.infra.service import LOOPBACK
 from twintide.infra.settings import application_name, extended, plain_settings, yarn_settings
-from twintide.infra.shipping import REPORT_KEY, refuse_exposed_secrets, shipping_settings
+from twintide.infra.shipping import REPORT_KEY, is_endless, refuse_exposed_secrets, shipping_settings
 from twintide.infra.spark_home import cluster_spark
 
 _APPLICATION = "from twintide.cli.driver import main\n\nmain()\n"
@@ -77,7 +77,7 @@ def submission(
 ) -> Iterator[Submission]:
     """`arguments` is the job's command line. A `lasting` submission can be run any time, and gives no report."""
     profile, job = project.profile, arguments[0]
-    yarn, endless = profile.spark.master == "yarn", job == "stream" and "--once" not in arguments
+    yarn, endless = profile.spark.master == "yarn", is_endless(arguments)
     if not yarn and deploy_mode == "cluster":
         raise UsageError(
             f"Cluster mode needs YARN, and the master of {project.profile_name} is {profile.spark.master}."

@@ -65,26 +65,29 @@ def _start(project: Project, job: str, output: TextIO) -> SparkContext:
         log.info("Starting Spark on this machine. For YARN, use `twintide submit`.")
     else:
         log.info("Starting Spark.")
-    os.environ.update(spark.variables | hadoop_variables(project))
-    defaults = {}
-    if master.startswith("local"):
-        os.environ.update(SPARK_LOCAL_IP=LOOPBACK, PYSPARK_PYTHON=sys.executable)
-    else:
-        defaults = spark.defaults()
+    variables, local = spark.variables | hadoop_variables(project), master.startswith("local")
+    if local:
+        variables |= {"SPARK_LOCAL_IP": LOOPBACK, "PYSPARK_PYTHON": sys.executable}
+    # A cluster's defaults would send local Spark to its shuffle service and its folder of event logs.
+    defaults = {} if local else spark.defaults()
     connector = spark.connector(defaults | profile.spark.conf) if profile.kafka else []
     settings = plain_settings(project, master, defaults, connector)
     settings |= {"spark.app.name": application_name(project, job), "spark.master": master}
     properties = write_properties(settings, project.state_folder, "spark")
-    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(properties), "pyspark-shell"])
+    variables["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(properties), "pyspark-shell"])
+    before = os.environ.copy()
     try:
+        os.environ.update(variables)
         # In a session of its own, the JVM doesn't get the signal that asks the job to finish its commit.
         gateway = SparkContext._gateway or launch_gateway(  # type: ignore[no-untyped-call]
             None, {"stdout": output, "stderr": output, "start_new_session": True}
         )
+        return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())), gateway=gateway)
     finally:
-        del os.environ["PYSPARK_SUBMIT_ARGS"]
         properties.unlink()
-    return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())), gateway=gateway)
+        for name in variables.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _require_file_system(spark: SparkSession, project: Project) -> None:
