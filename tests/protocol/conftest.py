@@ -11,5 +11,6 @@ _one_engine = cache(connect)
 def simulated(monkeypatch):
     """Short folds, so that a short run has many; and one engine for all actors, since only one runs at a time."""
     monkeypatch.setattr("twintide.core.protocol.fold.FAN_IN", 3)
+    monkeypatch.setattr("twintide.core.protocol.compact.FAN_IN", 2)
     monkeypatch.setattr("twintide.core.kernel.run.connect", _one_engine)
     monkeypatch.setattr("twintide.core.kernel.merge.connect", _one_engine)

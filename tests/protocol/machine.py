@@ -118,6 +118,11 @@ class _Cluster(LocalCluster):
         self._network.step(stall=0.1)
         return super().copy_range(offsets, commit, name)
 
+    def rewrite(self, files, task, tasks, name):
+        records = super().rewrite(files, task, tasks, name)
+        self._network.step(stall=0.1)
+        return records
+
     def list_files(self):
         self._network.step()
         return super().list_files()

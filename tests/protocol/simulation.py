@@ -20,19 +20,30 @@ from twintide.core.errors import TwintideError, UsageError
 from twintide.core.project.spec import Source
 from twintide.core.protocol import fold as folding
 from twintide.core.protocol.apply import apply
+from twintide.core.protocol.chores import finish
 from twintide.core.protocol.collect import GRACE_MS, collect
 from twintide.core.protocol.commit import Displaced, Writer
 from twintide.core.protocol.gaps import accept
 from twintide.core.protocol.pin import PinLost, holds, release_pin, renew_pin, take_pin
+from twintide.core.protocol.retain import next_step
 from twintide.core.protocol.seal import seal
 from twintide.core.protocol.swap import Conflict
-from twintide.core.protocol.upkeep import finish
 from twintide.core.state.objects import Missing, Objects
 from twintide.core.state.snapshot import read_snapshot
 from twintide.serving import Reader
 
 FAULTS = ("crash", "lost reply", "late request", "repeated task", "skew", "jump")
-TROUBLES = ("second writer", "second run", "backfill", "second fold", "edit", "new parser", "drop", "collect")
+TROUBLES = (
+    "second writer",
+    "second run",
+    "backfill",
+    "second fold",
+    "edit",
+    "new parser",
+    "drop",
+    "collect",
+    "compact",
+)
 FIRST_DAY = datetime(2026, 1, 1, tzinfo=UTC)
 DAYS = 3
 TICKS = 4000
@@ -80,6 +91,7 @@ class Simulation:
             ("drop", self.accept, 700),
             ("collect", self.collect, 300),
             ("collect", self.collect, 900),
+            ("compact", self.compact, 400),
             ("jump", self.jump, 300),
         ]
         self.baton.run(
@@ -144,6 +156,14 @@ class Simulation:
     def collect(self, machine):
         with suppress(Conflict, Missing):
             collect(machine.objects, machine.cluster)
+
+    def compact(self, machine):
+        if not next_step(read_snapshot(self.objects), machine.cluster) or not (pinned := take_pin(machine.objects)):
+            return
+        with suppress(Conflict, Missing, PinLost):
+            if step := next_step(pinned, machine.cluster):
+                step()
+        release_pin(pinned)
 
     def read(self, machine):
         view, reached = self.rng.choice(list(self.edition.views())), self.reached

@@ -50,11 +50,14 @@ def test_a_period_that_missed_the_archive_keeps_its_answer_until_it_is_given_up(
     drop_unsealed(world)
     world.commit(event(2), event(3))
     outcome = world.batch()
-    assert (len(outcome.published["events"]), len(outcome.held["events"])) == (2, 1)
+    assert len(outcome.published["events"]) == 2
+    assert [problem.split(":")[0] for problem in outcome.problems] == [
+        "events keeps the stream's answer for 2026-01-02"
+    ]
     assert (by_day(world), gaps(world)) == ({1: 1, 2: 3, 3: 1}, [("stale", 2, 2)])
     assert accept_now(world) == []
     assert len(accept_now(world, recompute=True)) == 1
-    assert world.batch().held == {}
+    assert world.batch().problems == []
     assert (by_day(world), gaps(world)) == ({1: 1, 2: 1, 3: 1}, [("lost", 2, 2)])
 
 

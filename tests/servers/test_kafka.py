@@ -140,7 +140,7 @@ def test_records_dropped_before_sealing_keep_the_streams_answer(site, topic, spa
         patch.setattr("twintide.streaming.job.seal", lambda *_: False)
         site.stream_once(spark)
     drop_before(admin, topic, 2)
-    assert site.batch(spark).held
+    assert site.batch(spark).problems
     assert site.rows("FROM total") == [(3, 7)]
     site.run("accept-gap", "events", "--recompute")
     site.batch(spark)
@@ -224,7 +224,7 @@ def test_a_large_commit_archives_its_own_records(site, topic, spark, admin, monk
         patch.setattr("twintide.streaming.job.seal", lambda *_: False)
         site.stream_once(spark)
     drop_before(admin, f"{topic}-a", 3)
-    assert not site.batch(spark).held
+    assert not site.batch(spark).problems
     assert (site.rows("FROM sum_a, sum_b"), site.answer("FROM sum_a, sum_b").settled) == ([(3, 40)], True)
     (part,) = Path(site.project.archive, "b").glob("*/*.parquet")
     assert pq.read_table(part, columns=["key", "value"]).to_pylist() == [{"key": b"key", "value": event(40)}]

@@ -12,6 +12,7 @@ from twintide.core.compiler.project import compile_project
 from twintide.core.kernel.run import gather
 from twintide.core.project.folder import open_project
 from twintide.core.protocol.apply import apply
+from twintide.core.protocol.chores import catch_up
 from twintide.core.protocol.collect import GRACE_MS, collect
 from twintide.core.protocol.commit import Writer
 from twintide.core.protocol.fold import fold
@@ -32,9 +33,9 @@ def events_source(columns, **settings):
     return {**usual, "columns": {"ts": "timestamp", **columns}, **settings}
 
 
-def write_project(root, sources, views, **settings):
+def write_project(root, sources, views, view_settings=None, **settings):
     (root / "views").mkdir(parents=True, exist_ok=True)
-    spec = {"name": "test", "sources": sources, **settings}
+    spec = {"name": "test", "sources": sources, "views": view_settings or {}, **settings}
     (root / "twintide.yaml").write_text(yaml.safe_dump(spec, sort_keys=False, allow_unicode=True))
     for old in (root / "views").iterdir():
         old.unlink()
@@ -63,12 +64,12 @@ class World:
         self._project = {"sources": sources, "views": views, **settings}
         self.apply()
 
-    def apply(self, **changes):
+    def apply(self, discard=False, **changes):
         """Replace `sources`, `views` or any other top-level key, read the reference tables again, and go live."""
         self._project |= changes
         write_project(self.root, **self._project)
         compiled = compile_project(open_project(self.root, "local"))
-        apply(self.objects, compiled.definitions, compiled.tables)
+        apply(self.objects, compiled.definitions, compiled.tables, discard=discard)
 
     def send(self, *records, topic="events", part=0, header=None):
         """A dict is sent as JSON; bytes and None as they are."""
@@ -97,8 +98,11 @@ class World:
         self.time += GRACE_MS + 1
         return collect(self.objects, self.cluster)
 
-    def batch(self, days=None, views=()):
-        return run_batch(self.objects, self.cluster, Request(days, views))
+    def upkeep(self):
+        catch_up(self.objects, self.cluster)
+
+    def batch(self, days=None, views=(), waiver=None):
+        return run_batch(self.objects, self.cluster, Request(days, views, waiver))
 
     def snapshot(self):
         return read_snapshot(self.objects)

@@ -1,6 +1,7 @@
 """Recomputing a source's views from raw bytes, in one scan of the archive."""
 
 import pickle
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twintide.batch.scope import Work
-from twintide.core.cluster import Batches, Cluster
-from twintide.core.engine import PERIOD
+from twintide.batch.scope import Work, computable
+from twintide.batch.suites import label, source_suite
+from twintide.core.cluster import Aside, Batches, Cluster, Shelf
+from twintide.core.engine import PERIOD, run
 from twintide.core.errors import TwintideError
 from twintide.core.kernel.duplicates import ARRIVAL, by_id, repeats
 from twintide.core.kernel.merge import merge_pieces
@@ -26,7 +28,7 @@ from twintide.core.state.snapshot import Snapshot
 from twintide.core.state.tiles import TileWriter, in_periods
 
 Seen = Counter[tuple[int, int]]
-"""How many records were read, by the first commit of their archive file and by period."""
+"""How many records were read, by their `commit` in the archive and by period."""
 Result = tuple[dict[str, Piece], Seen]
 
 
@@ -38,25 +40,36 @@ class _Job:
     source: str
     periods: dict[str, frozenset[int]] | None
     born: int
+    checked: str | None
+    """The columns that the source's checks need, as SQL."""
 
 
-def recompute(pinned: Snapshot, cluster: Cluster, work: Work) -> Recomputed:
+def recompute(pinned: Snapshot, cluster: Cluster, work: Work, shelf: Shelf) -> Recomputed:
+    """If the source has checks, its accepted events are left on the shelf for them."""
     pin, definitions = pin_of(pinned), pinned.definitions
-    job = _Job(pin.definitions, work.source, work.periods, pin.born)
+    suite = source_suite(definitions, work.source)
+    job = _Job(pin.definitions, work.source, work.periods, pin.born, suite.select if suite.checks else None)
+    aside = shelf if suite.checks else None
     names = [file.name for file in work.files]
     results: list[Result] = []
     if names and definitions.sources[work.source].id:
         # Copies of an event must meet, so parsed events are shuffled by id: cheaper than reading the archive twice.
         buckets = max(cluster.slots, -(-2 * sum(file.records for file in work.files) // CHUNK_ROWS))
-        results = cluster.shuffle(names, partial(_split_by_id, job, buckets), buckets, partial(_deduplicated, job))
+        results = cluster.shuffle(
+            names, partial(_split_by_id, job, buckets), buckets, partial(_deduplicated, job), aside
+        )
     elif names:
-        results = cluster.scan(names, partial(_as_read, job))
+        results = cluster.scan(names, partial(_as_read, job), aside)
     filed = _periods_by_file(work, sum((seen for _, seen in results), Counter()))
 
     computed = gather(pieces for pieces, _ in results)
     everything = frozenset(period for periods in filed.values() for period in periods)
     plans = {plan.name: plan for plan in definitions.plans(work.source)}
-    scope = dict.fromkeys(plans, everything) if work.periods is None else work.periods
+    scope = (
+        {view: computable(pinned, work.source, view, everything) for view in plans}
+        if work.periods is None
+        else work.periods
+    )
     merges = {
         (view, period): (plans[view], [Piece(periods={period: Tally()}), computed.get(view, Piece()).within([period])])
         for view, periods in scope.items()
@@ -68,11 +81,12 @@ def recompute(pinned: Snapshot, cluster: Cluster, work: Work) -> Recomputed:
 
 
 def _periods_by_file(work: Work, seen: Seen) -> dict[str, tuple[int, ...]]:
-    found: defaultdict[int, dict[int, int]] = defaultdict(dict)
+    firsts = [file.first for file in work.files]
+    found: defaultdict[int, Counter[int]] = defaultdict(Counter)
     for (commit, period), records in seen.items():
-        found[commit][period] = records
+        found[firsts[bisect_right(firsts, commit) - 1]][period] += records
     for file in work.files:
-        if (records := sum(found[file.first].values())) != file.records:
+        if (records := found[file.first].total()) != file.records:
             raise TwintideError(
                 f"The archive file {file.name} has {records:,} records, and should have {file.records:,}. "
                 "Nothing was published. Restore the file, and run this again."
@@ -94,14 +108,16 @@ def _parse(job: _Job, kernel: Kernel, batches: Batches, carry: tuple[str, ...]) 
             yield parsed, seen
 
 
-def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result:
+def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result | Aside[Result]:
     kernel = load_kernel(objects, job.definitions)
     output = Output(kernel, TileWriter(objects, job.born), job.periods)
     total: Seen = Counter()
+    checked: list[pa.Table] = []
     for parsed, seen in _parse(job, kernel, batches, ("commit",)):
         output.add(job.source, parsed)
+        checked += _checked(job, kernel, parsed.events)
         total += seen
-    return output.finish(), total
+    return _with_events((output.finish(), total), checked)
 
 
 def _split_by_id(job: _Job, buckets: int, objects: Objects, batches: Batches) -> Iterator[tuple[int, bytes]]:
@@ -113,7 +129,7 @@ def _split_by_id(job: _Job, buckets: int, objects: Objects, batches: Batches) ->
         yield seen.total() % buckets, pickle.dumps((Parsed(no_events, parsed.rejects), seen))
 
 
-def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Result:
+def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Result | Aside[Result]:
     kernel = load_kernel(objects, job.definitions)
     shares: list[tuple[Parsed, Seen]] = [pickle.loads(share) for share in stored]
     events = pa.concat_tables(parsed.events for parsed, _ in shares)
@@ -121,5 +137,19 @@ def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Resul
     repeated = repeats(kernel.db, events, kernel.definitions.sources[job.source].id)
     duplicates = count_periods(events.select([PERIOD]).filter(repeated))
     output = Output(kernel, TileWriter(objects, job.born), job.periods)
-    output.add(job.source, Parsed(events.filter(pc.invert(repeated)) if duplicates else events, rejects), duplicates)
-    return output.finish(), sum((seen for _, seen in shares), Counter())
+    accepted = events.filter(pc.invert(repeated)) if duplicates else events
+    output.add(job.source, Parsed(accepted, rejects), duplicates)
+    return _with_events(
+        (output.finish(), sum((seen for _, seen in shares), Counter())), _checked(job, kernel, accepted)
+    )
+
+
+def _checked(job: _Job, kernel: Kernel, events: pa.Table) -> list[pa.Table]:
+    return [run(kernel.db, f"SELECT {PERIOD}, {job.checked} FROM __accepted", __accepted=events)] if job.checked else []
+
+
+def _with_events(result: Result, checked: list[pa.Table]) -> Result | Aside[Result]:
+    if not checked:
+        return result
+    events = pa.concat_tables(checked)
+    return Aside(result, {label(p): in_periods(events, [p]).drop_columns(PERIOD) for p in count_periods(events)})

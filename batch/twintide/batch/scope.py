@@ -1,5 +1,6 @@
 """Deciding what a run recomputes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
@@ -16,6 +17,8 @@ class Request:
     """The first and the last day to recompute, dirty or not. Without them, whatever is dirty."""
     views: tuple[str, ...] = ()
     """By default, all."""
+    waiver: tuple[str, str] | None = None
+    """Who wants periods published even if their checks fail, and why."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,10 @@ class Work:
     files: tuple[ArchiveFile, ...]
     periods: dict[str, frozenset[int]] | None
     """For each view. None rebuilds everything, because events may have moved between periods."""
-    held: frozenset[int] = frozenset()
+    incomplete: frozenset[int] = frozenset()
     """Periods that keep their old answer, because some of their records never reached the archive."""
+    expired: frozenset[int] = frozenset()
+    """Periods that were asked for, and that keep their old answer because their raw records have expired."""
 
 
 def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) -> Work:
@@ -45,16 +50,30 @@ def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) ->
             )
         return Work(source, files, None)
 
+    known = pinned.tallies(rejects_name(source)).keys()
+    failed = known & pinned.held(source).keys()
     if request.days:
         first, last = request.days
-        known = pinned.tallies(rejects_name(source))
         asked = {period for period in known if first <= moment(period, definitions.zone).date() <= last}
         wanted = {plan.name: asked for plan in plans}
     else:
-        wanted = {plan.name: pinned.dirty(plan) for plan in plans}
+        wanted = {plan.name: pinned.dirty(plan) | failed for plan in plans}
+    touched = {period for periods in wanted.values() for period in periods}
+    # A period that a check held back gets through only as a whole, with all its checks run again.
+    wanted = {plan.name: wanted.get(plan.name, set()) | failed & touched for plan in definitions.plans(source)}
     # The source's own counts and rejects come with every period that is read.
-    touched = wanted[rejects_name(source)] = {period for periods in wanted.values() for period in periods}
-    held = frozenset(touched.intersection(period for gap in holes for period in gap.periods))
-    needed = touched - held
-    periods = {view: frozenset(left) for view, asked in wanted.items() if (left := asked - held)}
-    return Work(source, tuple(file for file in files if not needed.isdisjoint(file.periods)), periods, held)
+    wanted[rejects_name(source)] = touched
+    retained = pinned.retained(source, touched)
+    incomplete = retained.intersection(period for gap in holes for period in gap.periods)
+    needed = retained - incomplete
+    periods = {
+        view: kept for view, asked in wanted.items() if (kept := computable(pinned, source, view, asked & needed))
+    }
+    read = tuple(file for file in files if not needed.isdisjoint(file.periods))
+    return Work(source, read, periods, frozenset(incomplete), frozenset(touched - retained))
+
+
+def computable(pinned: Snapshot, source: str, view: str, periods: Iterable[int]) -> frozenset[int]:
+    """Those of the periods that have expired neither in the source nor in the view."""
+    mark = pinned.history(view).expired
+    return frozenset(period for period in pinned.retained(source, periods) if period >= mark)

@@ -21,9 +21,12 @@ ViewArgument = Annotated[str, typer.Argument(metavar="VIEW", help="A view's name
 
 
 def check(project: "Project", format: FormatOption = Format.table) -> None:
-    """Validate the project file, the reference tables and every view."""
+    """Validate the project file, the reference tables, every view and every check."""
+    from twintide.batch.suites import require_valid_checks
     from twintide.core.compiler.project import compile_project
 
+    definitions = compile_project(project).definitions
+    require_valid_checks(definitions)
     views = [
         {
             "view": name,
@@ -31,7 +34,7 @@ def check(project: "Project", format: FormatOption = Format.table) -> None:
             "time": next((column.name for column in plan.columns if plan.time and column.sql == plan.time.key), ""),
             "columns": ", ".join(column.name for column in plan.columns),
         }
-        for name, plan in compile_project(project).definitions.views.items()
+        for name, plan in definitions.views.items()
     ]
     show(format, {"views": views}, views)
     typer.echo("The project is valid." if views else "The project is valid. Add a view as views/NAME.sql.", err=True)

@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from threading import Event
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from twintide.spark.cluster import SparkCluster
 
 log = logging.getLogger(__name__)
+AnywayOption = Annotated[
+    str | None,
+    typer.Option("--publish-anyway", metavar="REASON", help="Publish periods whose checks fail, on the record."),
+]
 
 
 def _prepare(project: "Project") -> "Snapshot":
@@ -48,15 +53,21 @@ def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["Sp
             yield cluster
 
 
-def apply(project: "Project", format: FormatOption = Format.table) -> None:
+def apply(
+    project: "Project",
+    yes: Annotated[bool, typer.Option("--yes", help="Even if a view loses periods that can't be recomputed.")] = False,
+    format: FormatOption = Format.table,
+) -> None:
     """Make the project's sources, tables and views live. A running stream takes them up."""
+    from twintide.batch.suites import require_valid_checks
     from twintide.core.compiler.project import compile_project
     from twintide.core.protocol.apply import apply
     from twintide.core.state.objects import open_objects
     from twintide.core.state.snapshot import read_snapshot
 
     compiled, objects = compile_project(project), open_objects(project.address)
-    before, after = read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables)
+    require_valid_checks(compiled.definitions)
+    before, after = read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables, discard=yes)
     old, new = before.manifest.views, after.manifest.views
     changes = dict.fromkeys(before.definitions.views, "removed")
     for name, plan in after.definitions.views.items():
@@ -67,7 +78,11 @@ def apply(project: "Project", format: FormatOption = Format.table) -> None:
         elif old[name].basis != new[name].basis:
             changes[name] = "input changed; run batch to recompute it"
         else:
-            changes[name] = "unchanged" if plan == before.definitions.views[name] else "updated"
+            same = (plan, after.definitions.settings_of(name)) == (
+                before.plan(name),
+                before.definitions.settings_of(name),
+            )
+            changes[name] = "unchanged" if same else "updated"
     show(format, {"views": changes}, [{"view": name, "change": change} for name, change in changes.items()])
 
 
@@ -119,11 +134,11 @@ def stream(
         require_no_stopped_files(snapshot.objects)
 
 
-def batch(project: "Project", format: FormatOption = Format.table) -> None:
+def batch(project: "Project", anyway: AnywayOption = None, format: FormatOption = Format.table) -> None:
     """Recompute whatever is dirty from the raw archive, and publish it."""
     from twintide.batch.scope import Request
 
-    _recompute(project, _prepare(project), Request(), format)
+    _recompute(project, _prepare(project), Request(), anyway, format)
 
 
 def backfill(
@@ -131,6 +146,7 @@ def backfill(
     first: Annotated[datetime, typer.Option("--from", metavar="DAY", formats=["%Y-%m-%d"], help="The first day.")],
     last: Annotated[datetime, typer.Option("--to", metavar="DAY", formats=["%Y-%m-%d"], help="The last day.")],
     view: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this view; can be repeated.")] = None,
+    anyway: AnywayOption = None,
     format: FormatOption = Format.table,
 ) -> None:
     """Recompute days from the raw archive, dirty or not."""
@@ -140,38 +156,61 @@ def backfill(
         raise UsageError(f"--from {first.date()} is after --to {last.date()}.")
     snapshot = _prepare(project)
     views = tuple(snapshot.plan(name).name for name in view or ())
-    _recompute(project, snapshot, Request((first.date(), last.date()), views), format)
+    _recompute(project, snapshot, Request((first.date(), last.date()), views), anyway, format)
 
 
-def _recompute(project: "Project", snapshot: "Snapshot", request: "Request", format: Format) -> None:
+def _recompute(
+    project: "Project", snapshot: "Snapshot", request: "Request", anyway: str | None, format: Format
+) -> None:
     from twintide.batch.run import run_batch
+    from twintide.batch.suites import require_valid_checks
     from twintide.core.kernel.periods import moment
-    from twintide.core.protocol.collect import collect
-    from twintide.core.protocol.upkeep import finish
+    from twintide.core.protocol.chores import catch_up
     from twintide.streaming.job import require_no_stopped_files
 
+    if anyway is not None and not anyway.strip():
+        raise UsageError("--publish-anyway needs a reason, which goes on the record.")
     objects, zone = snapshot.objects, snapshot.definitions.zone
+    require_valid_checks(snapshot.definitions)
     with _cluster(project, snapshot, "batch") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Giving up the pin spares the next run a wait.
         unread = _commit_waiting_input(project, objects, cluster)
-        outcome = run_batch(objects, cluster, request)
-        finish(collect, objects, cluster)
-    rows = [
-        {"source": source, "period": moment(period, zone).isoformat(), **tally.model_dump(exclude={"failed", "error"})}
-        for source, tallies in outcome.published.items()
-        for period, tally in sorted(tallies.items())
-    ]
-    show(format, {"published": rows}, rows)
-    log.info("Published %s.", counted(len(rows), "period"))
-    for source, periods in outcome.held.items():
-        days = ", ".join(sorted({str(moment(period, zone).date()) for period in periods}))
-        raise TwintideError(
-            f"{source} keeps the stream's answer for {days}: Kafka dropped records before they were archived. "
-            f"To recompute without them, run `twintide accept-gap {source} --recompute`."
-        )
-    if unread:
-        raise unread
+        waiver = (cluster.spark.sparkContext.sparkUser(), anyway) if anyway else None
+        outcome = run_batch(objects, cluster, replace(request, waiver=waiver))
+        rows = [
+            {
+                "source": source,
+                "period": moment(period, zone).isoformat(),
+                **tally.model_dump(exclude={"failed", "error"}),
+            }
+            for source, tallies in outcome.published.items()
+            for period, tally in sorted(tallies.items())
+        ]
+        show(format, {"published": rows}, rows)
+        log.info("Published %s.", counted(len(rows), "period"))
+        catch_up(objects, cluster)
+    if problems := [*outcome.problems, *([str(unread)] if unread else [])]:
+        raise TwintideError("\n".join(problems))
     require_no_stopped_files(objects)
+
+
+def upkeep(project: "Project") -> None:
+    """Archive, fold, expire, compact and collect garbage, as a running stream does by itself."""
+    from twintide.core.protocol.chores import catch_up
+    from twintide.core.state.snapshot import read_snapshot
+
+    snapshot = _prepare(project)
+    with _cluster(project, snapshot, "upkeep") as cluster:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        catch_up(snapshot.objects, cluster)
+    after = read_snapshot(snapshot.objects)
+    files = counted(sum(len(after.catalog(source).files) for source in after.manifest.sources), "file")
+    segments = counted(len(after.manifest.speed), "speed segment")
+    log.info("Archived up to commit %d, in %s. %s left.", after.manifest.sealed, files, segments)
+    for source, state in after.manifest.sources.items():
+        for gap in state.gaps:
+            if gap.kind == "unsealed" and not gap.accepted:
+                raise TwintideError(f"{gap.detail} To go on without them: `twintide accept-gap {source} --recompute`.")
 
 
 def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "SparkCluster") -> TwintideError | None:

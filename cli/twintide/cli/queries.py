@@ -64,21 +64,40 @@ def diff(project: "Project", view: ViewArgument, format: FormatOption = Format.t
         typer.echo("The last batch run found nothing to correct.", err=True)
 
 
-def status(project: "Project", format: FormatOption = Format.table) -> None:
-    """Show the position, each source's counts and lag, and each view's periods."""
+def status(
+    project: "Project",
+    every: Annotated[bool, typer.Option("--all", help="Show the checks of every period.")] = False,
+    format: FormatOption = Format.table,
+) -> None:
+    """Show the position, each source's counts and lag, each view's periods, and what checks found."""
     from twintide.serving.status import status
 
     with topics_of(project) as topics:
-        report = status(_reader(project).snapshot(), topics)
+        report = status(_reader(project).snapshot(), topics, None if every else 1 if format is Format.table else 100)
     counts = ("read", "accepted", "duplicate", "rejected", "erased", "lag")
     sources = [{"source": name, **{key: each[key] for key in counts}} for name, each in report["sources"].items()]
     if format is Format.table:
         at, stream = report["position"], "running" if report["stream_running"] else "stopped"
         when = f" at {at['committed_at']}" if at["committed_at"] else ""
         typer.echo(f"Commit {at['commit']}{when}, archived up to {report['sealed']}. The stream is {stream}.\n")
-    show(format, report, sources, [{"view": name, **each} for name, each in report["views"].items()])
+    views = [
+        {"view": name, **each, "expired_before": each["expired_before"] or ""} for name, each in report["views"].items()
+    ]
+    checks = [
+        {key: finding[key] for key in ("period", "subject", "outcome", "check", "observed")}
+        for each in report["sources"].values()
+        for finding in each["checks"]
+    ]
+    overrides = [
+        {"overridden": name, **{key: override[key] for key in ("period", "by", "at", "reason", "failures")}}
+        for name, each in report["sources"].items()
+        for override in each["overrides"]
+    ]
+    show(format, report, sources, views, checks, overrides)
     for name, each in report["sources"].items() if format is not Format.json else ():
-        for problem in each["problems"]:
+        held = [f"Failed checks hold back {', '.join(each['held'])}."] if each["held"] else []
+        expired = [f"Raw records before {each['expired_before']} have expired."] if each["expired_before"] else []
+        for problem in (*each["problems"], *held, *expired):
             typer.echo(f"{name}: {problem}", err=True)
 
 

@@ -7,15 +7,14 @@ import pyarrow as pa
 
 from twintide.core.engine import Connection, run
 from twintide.core.errors import counted
-from twintide.core.kernel.periods import moment, period_ends
-from twintide.core.plan import Plan
+from twintide.core.kernel.periods import moment, period_ends, period_start
+from twintide.core.plan import Plan, rejects_name
+from twintide.core.state.manifest import EVER
 from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.snapshot import Snapshot
 from twintide.core.state.tiles import comparable, read_rows
 from twintide.serving.answer import Answer, Gap, Position, Reason
 from twintide.serving.pruning import Test, everything
-
-_LONG_AGO = -(2**63)
 
 
 class Reading:
@@ -92,17 +91,23 @@ class Reading:
         def note(among: Iterable[int], reason: Reason, detail: str) -> None:
             self._note_periods(plan, periods.intersection(among), reason, detail)
 
-        note(building, "building", "The view is newer than these events. The next batch run adds them.")
-        if self.snapshot.misfiled(plan.source):
+        snapshot = self.snapshot
+        retained, stale = snapshot.retained(plan.source, periods), snapshot.stale(plan.name)
+        self._note_expiry(plan, wanted)
+        note(building - retained, "expired", "The view is newer than these events, whose raw records have expired.")
+        note(stale - building - retained, "expired", "The parser or a table has changed, and the raw records expired.")
+        note(building & retained, "building", "The view is newer than these events. The next batch run adds them.")
+        for period, failures in snapshot.held(plan.source).items():
+            note([period], "failed", f"The batch layer's result is held back: {failures}.")
+        if snapshot.misfiled(plan.source):
             detail = "Times are read differently now, so events can move anywhere until the next batch run."
             self._gaps.append(Gap(plan.name, None, None, "stale", detail))
         else:
-            stale = self.snapshot.stale(plan.name)
-            note(stale, "stale", "The parser or a reference table has changed since the last batch run.")
+            note(stale & retained, "stale", "The parser or a reference table has changed since the last batch run.")
         for period in sorted(period for period in periods & tallies.keys() if tallies[period].failed):
             tally = tallies[period]
             note([period], "failed", f"The view failed on {counted(tally.failed, 'event')}: {tally.error}")
-        for gap in self.snapshot.manifest.sources[plan.source].gaps:
+        for gap in snapshot.manifest.sources[plan.source].gaps:
             if gap.kind == "stopped":
                 self._gaps.append(Gap(plan.name, None, None, "stale", gap.detail))
             elif gap.kind == "unsealed":
@@ -111,9 +116,21 @@ class Reading:
                 # Nobody has seen the times of unread events, but they came before they were missed.
                 self._gaps.append(Gap(plan.name, None, moment(gap.noticed / 1000, self._zone), "lost", gap.detail))
 
+    def _note_expiry(self, plan: Plan, wanted: Test) -> None:
+        mark = self.snapshot.history(plan.name).expired
+        if plan.name == rejects_name(plan.source):
+            mark = self.snapshot.manifest.sources[plan.source].expired
+        if mark == EVER:
+            return
+        # After a change of the source's period, the mark can lie inside one, which has then expired as a whole.
+        if (start := period_start(mark, self.snapshot.definitions.sources[plan.source].period, self._zone)) < mark:
+            (mark,) = self._ends(plan, [start])
+        if self._reaches_back(plan, wanted, mark * 1000 - 1):
+            self._gaps.append(Gap(plan.name, None, moment(mark, self._zone), "expired", "Retention has removed this."))
+
     def _reaches_back(self, plan: Plan, wanted: Test, millis: int) -> bool:
         """Whether an event before this time can reach a wanted row."""
-        return not plan.time or wanted({plan.time.key: (_LONG_AGO, self._time_keys(plan, [millis * 1000])[0], False)})
+        return not plan.time or wanted({plan.time.key: (EVER, self._time_keys(plan, [millis * 1000])[0], False)})
 
     def _note_periods(self, plan: Plan, periods: Collection[int], reason: Reason, detail: str) -> None:
         starts = sorted(periods)

@@ -1,18 +1,24 @@
 """Where a project stands: its position, each source's counts, and each view's periods."""
 
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from twintide.core.errors import TwintideError, UsageError, suggest
 from twintide.core.inputs.topics import Topics
+from twintide.core.kernel.periods import moment, period_name
 from twintide.core.plan import rejects_name, rejects_plan
+from twintide.core.state.manifest import EVER
+from twintide.core.state.objects import birth
 from twintide.core.state.parts import Tally
+from twintide.core.state.reports import Report
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.reading import Reading, position
 
 
-def status(snapshot: Snapshot, topics: Topics | None = None) -> dict[str, Any]:
+def status(snapshot: Snapshot, topics: Topics | None = None, periods: int | None = 1) -> dict[str, Any]:
+    """Checks are listed for the `periods` that were checked last, or for all, and for any that are held back."""
     manifest, now = snapshot.manifest, snapshot.objects.clock()
     views = {}
     for name, plan in snapshot.definitions.views.items():
@@ -22,6 +28,7 @@ def status(snapshot: Snapshot, topics: Topics | None = None) -> dict[str, Any]:
             "dirty": len(snapshot.dirty(plan)),
             "building": len(building),
             "failed": sum(tally.failed for tally in tallies.values()),
+            "expired_before": _mark(snapshot, snapshot.history(name).expired),
         }
     return {
         "position": position(snapshot).document(),
@@ -29,7 +36,10 @@ def status(snapshot: Snapshot, topics: Topics | None = None) -> dict[str, Any]:
         "segments": len(manifest.speed),
         "stream_running": bool(manifest.writer and manifest.writer.expires > now),
         "batch_running": bool(manifest.pin and manifest.pin.expires > now),
-        "sources": {name: _source(snapshot, name, topics) for name in snapshot.definitions.sources},
+        "sources": {
+            name: _source(snapshot, name, topics) | _checks(snapshot, name, periods)
+            for name in snapshot.definitions.sources
+        },
         "views": views,
     }
 
@@ -53,7 +63,38 @@ def _source(snapshot: Snapshot, name: str, topics: Topics | None) -> dict[str, A
         "lag": lag,
         "offsets": offsets,
         "problems": gaps,
+        "archive_files": len(snapshot.catalog(name).files),
+        "expired_before": _mark(snapshot, state.expired),
     }
+
+
+def _checks(snapshot: Snapshot, source: str, periods: int | None) -> dict[str, Any]:
+    definitions, record, held = snapshot.definitions, snapshot.reports(source), snapshot.held(source)
+    name = partial(period_name, unit=definitions.sources[source].period, zone=definitions.zone)
+    # An event that is dated far ahead must not hide the newest real period.
+    order = sorted(record.latest, key=lambda p: (p * 1000 <= birth(record.latest[p]), birth(record.latest[p]), p))
+    shown = sorted({*held, *order[::-1][:periods]})
+    reports = snapshot.objects.parts(Report, [record.latest[period] for period in shown])
+    return {
+        "held": list(map(name, held)),
+        "checks": [
+            {"period": name(period), "at": _time(snapshot, report.at), "cut": report.cut, **finding.model_dump()}
+            for period, report in zip(shown, reports, strict=True)
+            for finding in report.findings
+        ],
+        "overrides": [
+            each.model_dump() | {"period": name(each.period), "at": _time(snapshot, each.at)}
+            for each in record.overrides
+        ],
+    }
+
+
+def _time(snapshot: Snapshot, millis: int) -> str:
+    return moment(millis // 1000, snapshot.definitions.zone).isoformat()
+
+
+def _mark(snapshot: Snapshot, seconds: int) -> str | None:
+    return _time(snapshot, seconds * 1000) if seconds > EVER else None
 
 
 def reject_rows(reading: Reading, source: str, limit: int | None) -> pa.Table:

@@ -7,12 +7,14 @@ from pathlib import Path
 from threading import Event, Lock
 
 from twintide.core.errors import TwintideError, counted
+from twintide.core.protocol.background import every
+from twintide.core.protocol.chores import catch_up
 from twintide.core.protocol.collect import collect
 from twintide.core.protocol.commit import LEASE_MS, Writer
 from twintide.core.protocol.fold import fold
+from twintide.core.protocol.retain import retain
 from twintide.core.protocol.seal import seal
 from twintide.core.protocol.swap import Conflict
-from twintide.core.protocol.upkeep import every, finish
 from twintide.core.state.objects import Objects
 from twintide.core.state.snapshot import read_snapshot
 from twintide.spark.cluster import SparkCluster
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 FOLD_SECONDS = 3
 SEAL_SECONDS = 60
+RETAIN_SECONDS = 600
 REPORT_SECONDS = 5
 
 
@@ -43,6 +46,7 @@ class Stream:
             stack.enter_context(every(LEASE_MS / 3000, writer.renew))
             stack.enter_context(every(FOLD_SECONDS, lambda: fold(objects, cluster)))
             stack.enter_context(every(SEAL_SECONDS, lambda: (seal(objects, cluster), collect(objects, cluster))))
+            stack.enter_context(every(RETAIN_SECONDS, self._retain))
             while True:
                 try:
                     self._follow(writer)
@@ -50,9 +54,13 @@ class Stream:
                 except Conflict as conflict:
                     log.info("%s Going on from commit %d.", conflict, writer.snapshot.manifest.head)
                     writer.refresh()
-        for chore in (seal, fold, collect):
-            finish(chore, objects, cluster)
+        # Whoever stops a stream is waiting, and a batch run has its own work to do first.
+        catch_up(objects, cluster, briefly=self._stop.is_set() or not displace)
         return self._records
+
+    def _retain(self) -> None:
+        while not self._stop.is_set() and retain(self._objects, self._cluster):
+            pass
 
     def _follow(self, writer: Writer) -> None:
         """Commit under one set of definitions."""

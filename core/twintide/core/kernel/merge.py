@@ -46,7 +46,9 @@ class _Slice:
 
 
 @dataclass(frozen=True)
-class _Merge:
+class Merge:
+    """One relation of some pieces, or a slice of it. No other has rows with the same keys."""
+
     owner: Hashable
     number: int
     relation: Relation
@@ -61,21 +63,16 @@ class _Merge:
     def rows(self) -> int:
         return sum(tile.rows for tile in self.tiles)
 
+    def read(self, objects: Objects, pieces: Sequence[Piece]) -> "pa.Table | None":
+        rows = read_rows(objects, pieces, self.number)
+        for each in self.slices if rows is not None else ():
+            rows = each.of(rows)
+        return rows
+
 
 def merge_pieces(cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int) -> dict[K, Piece]:
     """For each entry, one piece with the live rows of all its pieces."""
-    merges = [
-        part
-        for owner, (plan, pieces) in work.items()
-        for number, relation in enumerate(plan.relations)
-        for part in _split(
-            _Merge(owner, number, relation, tuple(each.but(tiles=tuple(live_tiles(each, number))) for each in pieces))
-        )
-    ]
-    count = max(cluster.slots, sum(merge.rows for merge in merges) // TASK_ROWS)
-    tasks: list[list[_Merge]] = [[] for _ in range(min(count, len(merges)))]
-    for n, merge in enumerate(sorted(merges, key=lambda merge: -merge.rows)):
-        tasks[n % count].append(merge)
+    tasks = deal_merges(work, cluster.slots)
     tiles: dict[Hashable, list[Tile]] = {owner: [] for owner in work}
     for written in cluster.map(partial(_merge, born), tasks) if tasks else ():
         for owner, some in written:
@@ -83,7 +80,24 @@ def merge_pieces(cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]
     return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
 
 
-def _split(merge: _Merge) -> list[_Merge]:
+def deal_merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]], slots: int) -> list[list[Merge]]:
+    """What each task is to merge."""
+    merges = [
+        part
+        for owner, (plan, pieces) in work.items()
+        for number, relation in enumerate(plan.relations)
+        for part in _split(
+            Merge(owner, number, relation, tuple(each.but(tiles=tuple(live_tiles(each, number))) for each in pieces))
+        )
+    ]
+    count = max(slots, sum(merge.rows for merge in merges) // TASK_ROWS)
+    tasks: list[list[Merge]] = [[] for _ in range(min(count, len(merges)))]
+    for n, merge in enumerate(sorted(merges, key=lambda merge: -merge.rows)):
+        tasks[n % count].append(merge)
+    return tasks
+
+
+def _split(merge: Merge) -> list[Merge]:
     """Cut along the sort order, so that few tiles belong to two tasks. Equal keys always stay together."""
     if merge.rows <= TASK_ROWS:
         return [merge] if merge.tiles else []
@@ -112,22 +126,24 @@ def _cut_points(tiles: Sequence[Tile], column: str) -> list[Any]:
     return points
 
 
+def merging_engine() -> Connection:
+    return _engine(get_ident())
+
+
 @cache
 def _engine(_thread: int) -> Connection:
     return connect("UTC", threads=1)
 
 
-def _merge(born: int, objects: Objects, merges: Sequence[_Merge]) -> list[tuple[Hashable, list[Tile]]]:
+def _merge(born: int, objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, list[Tile]]]:
     writer = TileWriter(objects, born)
     written = []
     for merge in merges:
-        rows = read_rows(objects, merge.pieces, merge.number)
+        rows = merge.read(objects, merge.pieces)
         assert rows is not None
-        for each in merge.slices:
-            rows = each.of(rows)
         # If a sum overflows, unmerged rows lose nothing, and the query that needs the sum reports it.
         with suppress(duckdb.DataError):
-            rows = run(_engine(get_ident()), merge.relation.merge(), **{STATE: rows})
+            rows = run(merging_engine(), merge.relation.merge(), **{STATE: rows})
         written.append((merge.owner, writer.write(rows, merge.number, merge.relation.key_names)))
     writer.flush()
     return written

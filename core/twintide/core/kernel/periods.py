@@ -33,3 +33,17 @@ def period_ends(db: Connection, unit: str, periods: Sequence[int]) -> list[int]:
 
 def moment(seconds: float, zone: str) -> datetime:
     return datetime.fromtimestamp(seconds, UTC).astimezone(ZoneInfo(zone))
+
+
+def period_start(seconds: int, unit: str, zone: str) -> int:
+    """The period of one instant."""
+    wall = moment(seconds, zone)
+    if unit == "hour":
+        return seconds - 60 * wall.minute - wall.second
+    # Where midnight is skipped or repeated, SQL takes the later reading.
+    return int(max(wall.replace(hour=0, minute=0, second=0, fold=fold).timestamp() for fold in (0, 1)))
+
+
+def period_name(period: int, unit: str, zone: str) -> str:
+    start = moment(period, zone)
+    return start.isoformat(timespec="minutes") if unit == "hour" else str(start.date())

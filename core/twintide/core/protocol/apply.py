@@ -6,6 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
+from twintide.core.errors import UsageError, counted
 from twintide.core.plan import rejects_name
 from twintide.core.protocol.swap import Conflict, new_id, require, swap
 from twintide.core.state.definitions import Definitions
@@ -14,11 +15,29 @@ from twintide.core.state.objects import Objects, dump_rows, new_key
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 
-def apply(objects: Objects, definitions: Definitions, tables: Mapping[str, pa.Table]) -> Snapshot:
+def apply(
+    objects: Objects, definitions: Definitions, tables: Mapping[str, pa.Table], *, discard: bool = False
+) -> Snapshot:
+    """Only with `discard` may an edit cost a view periods that can't be recomputed."""
     objects.store.create()
     while True:
         with suppress(Conflict):
-            return apply_over(read_snapshot(objects), definitions, tables)
+            snapshot = read_snapshot(objects)
+            if not discard:
+                _require_rebuildable(snapshot, definitions)
+            return apply_over(snapshot, definitions, tables)
+
+
+def _require_rebuildable(snapshot: Snapshot, definitions: Definitions) -> None:
+    for name, old in snapshot.definitions.views.items():
+        new = definitions.views.get(name)
+        if new is None or new.fingerprint(definitions.zone) != snapshot.manifest.views[name].fingerprint:
+            periods = snapshot.tallies(name).keys()
+            if lost := periods - snapshot.retained(old.source, periods):
+                raise UsageError(
+                    f"This edit would cost the view {name} {counted(len(lost), 'period')} whose raw records have "
+                    "expired. Keep the view and add the new one under another name, or run `twintide apply --yes`."
+                )
 
 
 def apply_over(snapshot: Snapshot, definitions: Definitions, tables: Mapping[str, pa.Table]) -> Snapshot:

@@ -8,7 +8,7 @@ from twintide.core.protocol.swap import require, swap
 from twintide.core.state.definitions import Definitions
 from twintide.core.state.manifest import Garbage, Manifest, Segment
 from twintide.core.state.objects import KEY_LENGTH, Objects, birth
-from twintide.core.state.parts import Correction, Coverage, Keys, Piece
+from twintide.core.state.parts import Correction, Coverage, History, Keys, Piece
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 GRACE_MS = 10 * 60_000
@@ -56,14 +56,15 @@ def named_keys(snapshot: Snapshot) -> Iterator[str | None]:
     """Every object and archive file that a manifest leads to."""
     manifest, objects, pin = snapshot.manifest, snapshot.objects, snapshot.manifest.pin
     yield manifest.garbage.keys if manifest.garbage else None
-    yield from pin.histories if pin else ()
-    for key in (manifest.definitions, pin.definitions if pin else None):
-        yield key
-        yield from (table.rows for table in objects.part(Definitions, key).tables.values())
+    for key in pin.histories if pin else ():
+        yield from (key, *_in_coverage(snapshot, objects.part(History, key)))
+    for part in (manifest.definitions, pin.definitions if pin else None):
+        yield from (part, *(table.rows for table in objects.part(Definitions, part).tables.values()))
     yield from _in_segments(snapshot, [*manifest.speed, *(pin.speed if pin else ())])
     yield from (read.file for read in snapshot.unsealed())
     for name, source in manifest.sources.items():
         yield from (source.ledger, source.catalog, *(file.name for file in snapshot.catalog(name).files))
+        yield from (source.reports, *snapshot.reports(name).latest.values())
     for name, view in manifest.views.items():
         history = snapshot.history(name)
         yield from (view.history, history.correction, *_in_coverage(snapshot, history))

@@ -1,6 +1,10 @@
 """A batch run's exclusive hold on a cut."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
 from twintide.core.errors import TwintideError
+from twintide.core.protocol.background import every
 from twintide.core.protocol.swap import new_id, swap
 from twintide.core.state.manifest import Manifest, Pin
 from twintide.core.state.objects import Objects
@@ -62,3 +66,19 @@ def renew_pin(pinned: Snapshot) -> None:
 
 def release_pin(pinned: Snapshot) -> None:
     swap(pinned.objects, lambda manifest: manifest.but(pin=None) if holds(pinned, manifest) else manifest)
+
+
+@contextmanager
+def holding(pinned: Snapshot) -> Iterator[None]:
+    """Keep a pin alive, and give it up afterwards."""
+
+    def keep() -> None:
+        # Publishing also ends a pin, so only the run itself can tell that one was lost.
+        with suppress(PinLost):
+            renew_pin(pinned)
+
+    try:
+        with every(LEASE_MS / 4000, keep):
+            yield
+    finally:
+        release_pin(pinned)

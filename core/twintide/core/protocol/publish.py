@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from twintide.core.plan import rejects_name
 from twintide.core.protocol.pin import pin_of, require_pin
 from twintide.core.protocol.swap import Conflict, require, swap
 from twintide.core.state.manifest import Manifest
-from twintide.core.state.parts import Catalog, Correction, Coverage, Entry, History, Piece
+from twintide.core.state.parts import Catalog, Correction, Coverage, Entry, History, Piece, Tally
+from twintide.core.state.reports import Override, Report, Reports
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 
@@ -21,17 +23,23 @@ class Recomputed:
     """By view and period."""
     refiled: Mapping[str, tuple[int, ...]] | None = None
     """For a run that rebuilt everything, each archive file's periods under the new clock."""
+    reports: Mapping[int, Report] = field(default_factory=dict)
+    """Also for the periods that are held back, which have no pieces."""
+    overrides: tuple[Override, ...] = ()
+
+    @property
+    def tallies(self) -> dict[int, Tally]:
+        return {
+            period: piece.periods[period] for period, piece in self.pieces.get(rejects_name(self.source), {}).items()
+        }
 
 
 def publish(pinned: Snapshot, results: Sequence[Recomputed]) -> Snapshot:
     """Advance the cuts of what was recomputed, and give up the pin."""
     objects, pin = pinned.objects, pin_of(pinned)
-    histories = {
-        view: _history(pinned, view, pieces, whole=result.refiled is not None)
-        for result in results
-        for view, pieces in result.pieces.items()
-    }
+    histories = {view: _history(pinned, result, view) for result in results for view in result.pieces}
     keys = objects.write_all(histories, pin.born)
+    reports = objects.write_all({result.source: _reports(pinned, result) for result in results}, pin.born)
     while True:
         current = read_snapshot(objects)
         require_pin(pinned, current.manifest)
@@ -39,22 +47,44 @@ def publish(pinned: Snapshot, results: Sequence[Recomputed]) -> Snapshot:
         catalogs = objects.write_all(refiled, pin.born)
         spent = _spent(pinned, current, histories)
         with suppress(Conflict):
-            return swap(objects, partial(_switch, pinned, current.manifest, keys, catalogs, spent), pin.born)
+            return swap(objects, partial(_switch, pinned, current.manifest, keys, catalogs, reports, spent), pin.born)
 
 
-def _history(pinned: Snapshot, view: str, pieces: Mapping[int, Piece], *, whole: bool) -> History:
+def _history(pinned: Snapshot, result: Recomputed, view: str) -> History:
+    source, pieces, whole = result.source, result.pieces[view], result.refiled is not None
     objects, pin, old = pinned.objects, pin_of(pinned), pinned.history(view)
     basis = pinned.manifest.views[view].basis
     entries = {
         period: Entry(cut=pin.cut, basis=basis, piece=key, tally=pieces[period].periods[period])
         for period, key in objects.write_all(pieces, pin.born).items()
     }
-    periods = {*entries, *pinned.tallies(view)} if whole else set(entries)
-    before = Coverage(entries={p: entry for p, entry in old.entries.items() if p in periods}, whole_cut=old.whole_cut)
+    periods = pinned.retained(source, {*entries, *pinned.tallies(view)}) if whole else set(entries)
+    replaced = {period: entry for period, entry in old.entries.items() if period in periods}
+    before = Coverage(entries=replaced, whole_cut=old.whole_cut, expired=old.expired)
     correction = objects.write(Correction(periods=tuple(sorted(periods)), before=before, speed=pin.speed), pin.born)
     if whole:
-        return History(entries=entries, whole_cut=pin.cut, correction=correction)
-    return History(entries=old.entries | entries, whole_cut=old.whole_cut, correction=correction)
+        return old.but(entries=_unrebuilt(pinned, result, view) | entries, whole_cut=pin.cut, correction=correction)
+    return old.but(entries=old.entries | entries, correction=correction)
+
+
+def _unrebuilt(pinned: Snapshot, result: Recomputed, view: str) -> dict[int, Entry]:
+    """Periods whose raw records have expired keep their rows and their cuts through a rebuild, and count as stale."""
+    old, source = pinned.history(view), result.source
+    known = set(pinned.tallies(rejects_name(source))).union(*(result.refiled or {}).values())
+    periods = [period for period in known - pinned.retained(source, known) if period >= old.expired]
+    empty = pinned.objects.write(Piece(), pin_of(pinned).born) if periods else ""
+    unbuilt = Entry(cut=old.whole_cut, basis="", piece=empty, tally=Tally())
+    return {period: old.entries.get(period, unbuilt) for period in periods}
+
+
+def _reports(pinned: Snapshot, result: Recomputed) -> Reports:
+    old, new = pinned.reports(result.source), result.reports
+    still = {period: why for period, why in old.held.items() if period not in new and result.refiled is None}
+    return Reports(
+        latest=old.latest | pinned.objects.write_all(new, pin_of(pinned).born),
+        held=still | {period: report.failures for period, report in new.items() if report.held},
+        overrides=(*old.overrides, *result.overrides),
+    )
 
 
 def _refiled(pinned: Snapshot, current: Snapshot, result: Recomputed) -> Catalog:
@@ -83,6 +113,7 @@ def _switch(
     seen: Manifest,
     histories: Mapping[str, str],
     catalogs: Mapping[str, str],
+    reports: Mapping[str, str],
     spent: set[str],
     manifest: Manifest,
 ) -> Manifest:
@@ -90,11 +121,9 @@ def _switch(
     for source, catalog in catalogs.items():
         require(manifest.sources[source].catalog == seen.sources[source].catalog, "A seal got in first.")
         manifest = manifest.with_source(source, catalog=catalog)
+    for source, key in reports.items():
+        manifest = manifest.with_source(source, reports=key)
     # A view that was edited during the run has new state, which this run knows nothing about.
-    published = {
-        view: manifest.views[view].but(history=history)
-        for view, history in histories.items()
-        if _same_state(pinned, manifest, view)
-    }
+    published = {view: key for view, key in histories.items() if _same_state(pinned, manifest, view)}
     speed = tuple(segment for segment in manifest.speed if segment.index not in spent)
-    return manifest.but(views=manifest.views | published, speed=speed, pin=None)
+    return manifest.with_histories(published).but(speed=speed, pin=None)

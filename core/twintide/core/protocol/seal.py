@@ -5,6 +5,7 @@ from itertools import groupby
 
 from twintide.core.archive import archive_name
 from twintide.core.cluster import Cluster
+from twintide.core.protocol.catalog import replicated
 from twintide.core.protocol.swap import require, swap
 from twintide.core.state.manifest import Gap, Manifest
 from twintide.core.state.objects import Objects
@@ -29,7 +30,7 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
     for (source, *_), alike in groupby(sorted(inputs, key=lambda read: read.source), _kind):
         group = list(alike)
         file = _archived(cluster, group, archive_name(manifest, source, born))
-        files.setdefault(source, []).extend([file] if file.records else [])
+        files.setdefault(source, []).extend([replicated(snapshot, cluster, source, file)] if file.records else [])
         if (missing := sum(read.records for read in group) - file.records) and group[0].range:
             detail = (
                 f"Kafka dropped {missing:,} records of the topic {group[0].range.topic} "

@@ -1,9 +1,12 @@
 """The manifest: the one mutable cell. A `str` described as a part is the key of an immutable object."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from twintide.core.model import Model
 
+EVER = -(2**62)
+"""A time before every period."""
 Offsets = dict[int, int]
 """For each partition, the offset of the next record."""
 
@@ -75,6 +78,9 @@ class SourceState(Model):
     ledger: str | None = None
     catalog: str | None = None
     gaps: tuple[Gap, ...] = ()
+    reports: str | None = None
+    expired: int = EVER
+    """Retention has deleted raw records of periods before this time, so none of those can be recomputed."""
 
 
 class Garbage(Model):
@@ -104,3 +110,6 @@ class Manifest(Model):
 
     def with_source(self, name: str, **changes: object) -> "Manifest":
         return self.but(sources={**self.sources, name: self.sources[name].but(**changes)})
+
+    def with_histories(self, keys: Mapping[str, str]) -> "Manifest":
+        return self.but(views=self.views | {view: self.views[view].but(history=key) for view, key in keys.items()})

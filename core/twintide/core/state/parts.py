@@ -1,11 +1,13 @@
 """The immutable parts that the manifest names."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Self
 
 from twintide.core.model import Model
-from twintide.core.state.manifest import Offsets, Segment
+from twintide.core.state.manifest import EVER, Offsets, Segment
+from twintide.core.state.objects import KEY_LENGTH, birth
 
 Value = int | str
 Bounds = tuple[Value | None, Value | None, bool]
@@ -99,10 +101,19 @@ class Coverage(Model):
     entries: dict[int, Entry] = {}
     whole_cut: int = 0
     """The cut of the last run that rebuilt everything; it also covers periods that ceased to exist."""
+    expired: int = EVER
+    """Periods before this time have no rows, whatever the stream adds to them."""
 
-    def cut(self, period: int) -> int:
+    def cut(self, period: int) -> float:
+        if period < self.expired:
+            return math.inf
         entry = self.entries.get(period)
         return entry.cut if entry else self.whole_cut
+
+    def since(self, mark: int) -> Self:
+        """With all periods before a time expired."""
+        entries = {period: entry for period, entry in self.entries.items() if period >= mark}
+        return self.but(entries=entries, expired=max(mark, self.expired))
 
 
 class Correction(Model):
@@ -126,6 +137,13 @@ class ArchiveFile(Model):
     clock: str
     periods: tuple[int, ...]
     """Under that clock, the file has no record outside these periods."""
+    arrived: int | None = None
+    """For a file that was made from others, the arrival of the newest."""
+    copies: int | None = None
+
+    @property
+    def arrival(self) -> int:
+        return self.arrived or birth(self.name[-KEY_LENGTH:])
 
 
 class Catalog(Model):

@@ -13,6 +13,7 @@ from twintide.core.state.definitions import Definitions
 from twintide.core.state.manifest import Manifest, Segment
 from twintide.core.state.objects import Objects, load_model
 from twintide.core.state.parts import Catalog, Coverage, History, Index, Input, Piece, Tally
+from twintide.core.state.reports import Reports
 
 
 def read_snapshot(objects: Objects) -> "Snapshot":
@@ -49,6 +50,9 @@ class Snapshot:
 
     def catalog(self, source: str) -> Catalog:
         return self.objects.part(Catalog, self.manifest.sources[source].catalog)
+
+    def reports(self, source: str) -> Reports:
+        return self.objects.part(Reports, self.manifest.sources[source].reports)
 
     def indexes(self, segments: Iterable[Segment]) -> list[Index]:
         return self.objects.parts(Index, [segment.index for segment in segments])
@@ -105,4 +109,13 @@ class Snapshot:
         return {period for period in periods if history.cut(period) < since}
 
     def dirty(self, plan: Plan) -> set[int]:
-        return self.fresh(plan.name) | self.stale(plan.name) | self.building(plan)
+        return self.retained(plan.source, self.fresh(plan.name) | self.stale(plan.name) | self.building(plan))
+
+    def retained(self, source: str, periods: Iterable[int]) -> set[int]:
+        """Those of the periods that can still be recomputed."""
+        return {period for period in periods if period >= self.manifest.sources[source].expired}
+
+    def held(self, source: str) -> dict[int, str]:
+        """The periods that a failed check holds back, with the failures."""
+        held = self.reports(source).held
+        return {period: held[period] for period in sorted(self.retained(source, held))}

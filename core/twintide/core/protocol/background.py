@@ -1,26 +1,14 @@
-"""The chores that keep the state small and safe, and the threads that jobs do them in."""
+"""The threads in which jobs renew their leases and do their chores."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from twintide.core.cluster import Cluster
 from twintide.core.errors import TwintideError
 from twintide.core.protocol.swap import Conflict
-from twintide.core.state.objects import Missing, Objects
 
 log = logging.getLogger(__name__)
-Chore = Callable[[Objects, Cluster], bool]
-
-
-def finish(chore: Chore, objects: Objects, cluster: Cluster) -> None:
-    """Repeat a chore until nothing is left to do, or another process turns out to be doing it."""
-    try:
-        while chore(objects, cluster):
-            pass
-    except (Conflict, Missing) as conflict:
-        log.debug("%s", conflict)
 
 
 @contextmanager

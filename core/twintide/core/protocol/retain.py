@@ -1,0 +1,41 @@
+"""Retention, compaction and replication. They change what a batch run reads, so they take its pin."""
+
+from collections.abc import Callable
+from functools import partial
+
+from twintide.core.cluster import Cluster
+from twintide.core.protocol.catalog import lacks_copies, replace_files, replicated
+from twintide.core.protocol.compact import compact, small_files
+from twintide.core.protocol.expire import expire_records, expire_views, expiring_files, expiring_views
+from twintide.core.protocol.pin import holding, take_pin
+from twintide.core.state.objects import Objects
+from twintide.core.state.snapshot import Snapshot, read_snapshot
+
+
+def retain(objects: Objects, cluster: Cluster) -> bool:
+    """Take one step, if one is due and no batch run is under way."""
+    if not next_step(read_snapshot(objects), cluster) or not (pinned := take_pin(objects)):
+        return False
+    with holding(pinned):
+        if step := next_step(pinned, cluster):
+            step()
+    return True
+
+
+def next_step(snapshot: Snapshot, cluster: Cluster) -> Callable[[], None] | None:
+    """What is due. It can be run only if the snapshot is pinned."""
+    if expiring_views(snapshot):
+        return partial(expire_views, snapshot)
+    for source in snapshot.definitions.sources:
+        if expiring_files(snapshot, source)[1]:
+            return partial(expire_records, snapshot, cluster, source)
+        if runs := small_files(snapshot, source):
+            return partial(compact, snapshot, cluster, source, runs[0])
+        if any(lacks_copies(snapshot, source, file) for file in snapshot.catalog(source).files):
+            return partial(_replicate, snapshot, cluster, source)
+    return None
+
+
+def _replicate(pinned: Snapshot, cluster: Cluster, source: str) -> None:
+    files = pinned.catalog(source).files
+    replace_files(pinned, source, {file.name: replicated(pinned, cluster, source, file) for file in files})

@@ -1,0 +1,50 @@
+"""What the batch layer's checks found."""
+
+from typing import Literal
+
+from twintide.core.model import Model
+
+
+class Finding(Model):
+    subject: str
+    """The source or the view."""
+    check: str
+    outcome: Literal["passed", "failed", "noted"]
+    """A measure with no threshold is only noted, as is a failed expectation that isn't critical."""
+    observed: str
+    value: float | None = None
+    """The measure, or the number of unexpected values."""
+
+
+class Report(Model):
+    """One run's findings for one period."""
+
+    at: int
+    cut: int
+    findings: tuple[Finding, ...]
+    held: bool = False
+
+    @property
+    def failures(self) -> str:
+        failed = (each for each in self.findings if each.outcome == "failed")
+        return "; ".join(f"{each.subject} failed {each.check}: {each.observed}" for each in failed)
+
+
+class Override(Model):
+    """An operator's decision to publish a period in spite of these failures."""
+
+    period: int
+    failures: str
+    by: str
+    at: int
+    reason: str
+
+
+class Reports(Model):
+    """A source's record of checks. Only a run that holds the pin changes it."""
+
+    latest: dict[int, str] = {}
+    """The key of each period's last report."""
+    held: dict[int, str] = {}
+    """The failures of each period that is held back."""
+    overrides: tuple[Override, ...] = ()
