@@ -98,7 +98,7 @@ def test_the_profile_overrides_the_cluster_and_lists_are_joined(opened):
     settings = yarn_settings(project, defaults, [Path("/a.jar")], {"kafka": "hdfs:///k"}, cluster=True, endless=False)
     assert settings["spark.executor.memoryOverhead"] == "4480m"
     assert settings["spark.yarn.dist.archives"] == "own.zip,hdfs:///k#twintide-kafka"
-    assert settings["spark.executor.extraClassPath"] == "/lzo:twintide-kafka/a.jar"
+    assert settings["spark.executor.extraClassPath"].startswith("/lzo:twintide-kafka/a.jar:")
     assert (settings["spark.yarn.maxAppAttempts"], requested_slots(settings | {"spark.master": "yarn"})) == ("1", 20)
 
 

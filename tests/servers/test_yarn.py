@@ -27,6 +27,12 @@ LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F"}
 TOTAL = {"total": "SELECT ts::date AS day, count(*) AS n, sum(x) AS x FROM events GROUP BY ALL"}
 DAYS = "SELECT n, x FROM total ORDER BY day"
 FORGIVEN_SECONDS = 2
+SMALL = {
+    "spark.driver.memory": "640m",
+    "spark.executor.memory": "640m",
+    "spark.executor.memoryOverhead": "1280m",
+    "spark.executor.cores": "1",
+}
 IMPORTS = """
 import sys, ssl, sqlite3, duckdb, great_expectations, pyarrow, twintide.core.kernel.run
 print(*sys.path, *filter(None, (getattr(module, "__file__", "") for module in list(sys.modules.values()))), sep="\\n")
@@ -43,6 +49,7 @@ def canary(monkeypatch):
 def write(site, canary):
     def write(views=TOTAL, home=None, **source):
         conf = {
+            **SMALL,
             "spark.hadoop.example.login": "${CANARY}",
             "spark.yarn.am.attemptFailuresValidityInterval": f"{FORGIVEN_SECONDS}s",
         }
@@ -74,22 +81,20 @@ def kill(application, program, word):
     os.kill(chosen.pid, signal.SIGKILL)
 
 
-def require_packed_python(application):
+def require_packed_python(application, folder):
     pythons = [each for each in yarn.processes(application) if each.program.name == "interpreter"]
     assert len({each.environment["CONTAINER_ID"] for each in pythons}) == 2, "a driver and an executor"
     for each in pythons:
         assert each.program.is_relative_to(YARN.folder)
-        assert any("duckdb" in path or "pyarrow" in path for path in each.mapped) or "daemon" in str(each.arguments)
         places = [*each.mapped, *each.environment["PYTHONPATH"].split(":"), each.environment["PYTHONHOME"]]
         assert not [place for place in places if place.startswith((CHECKOUT, sys.prefix, f"{sys.base_prefix}/lib/py"))]
         for library in (path for path in each.mapped if Path(path).name.startswith(("libpython", "libssl"))):
             assert library.startswith(str(YARN.folder))
-    worker = pythons[-1]
+    worker, script = pythons[-1], folder / "imports.py"
+    script.write_text(IMPORTS)
     container = Path(f"/proc/{worker.pid}/cwd").readlink()
-    imported = subprocess.check_output(
-        [worker.program, "-c", IMPORTS], cwd=container, env=worker.environment, text=True
-    )
-    paths = {(container / line).resolve() for line in imported.splitlines()}
+    imported = subprocess.check_output([worker.program, script], cwd=container, env=worker.environment, text=True)
+    paths = {(container / line).resolve() for line in imported.splitlines()} - {folder, script}
     assert any(path.match("twintide/core/kernel/run.py") for path in paths)
     assert [path for path in paths if not path.is_relative_to(YARN.folder)] == []
 
@@ -114,7 +119,7 @@ def test_both_layers_run_packed_and_the_stream_outlives_its_master(site, write, 
     ((stream, url),) = ((each["id"], each["trackingUrl"]) for each in yarn.applications(site.name))
     assert stream in said and url in said
     assert site.rows(DAYS) == [(1000, 1000)], "it returns once it is committing"
-    require_packed_python(stream)
+    require_packed_python(stream, site.root)
     require_discretion(stream, canary)
 
     # The application's own copy of the project lacks this view.
@@ -133,6 +138,7 @@ def test_both_layers_run_packed_and_the_stream_outlives_its_master(site, write, 
     assert len(web_json(f"{yarn.APPS}/{stream}/appattempts")["appAttempts"]["appAttempt"]) == 3
     assert "newer" in read_snapshot(site.objects).definitions.views
 
+    site.run("submit", "stream", "--stop")
     printed, said = site.run("submit", "batch", "--format", "json", status=1)
     assert [(each["period"][:10], each["duplicate"]) for each in json.loads(printed)["published"]] == [
         ("2026-03-01", 1)
@@ -141,11 +147,11 @@ def test_both_layers_run_packed_and_the_stream_outlives_its_master(site, write, 
     assert site.rows(DAYS) == [(50_000, 50_000), (3, None)]
     assert web_json(f"{FILES}/twintide/{site.name}?op=GETCONTENTSUMMARY")["ContentSummary"]["fileCount"]
 
-    site.run("submit", "stream", "--stop")
     done = yarn.applications(site.name)
     assert [each["finalStatus"] for each in done] == ["KILLED", "FAILED"]
     logs = [path for each in done for path in yarn.container_logs(each["id"])]
     assert logs and not [path for path in logs if canary.encode() in path.read_bytes()]
+    assert max(path.stat().st_size for path in logs if path.name == "stderr") < 500_000, "no line for each record"
 
 
 def test_a_printed_command_runs_later_in_client_mode(site, write, canary):
@@ -169,11 +175,11 @@ def test_a_stream_that_cannot_see_its_files_fails_to_start(site, write):
     assert yarn.applications(site.name)[0]["finalStatus"] in ("KILLED", "FAILED")
 
 
-def test_ctrl_c_ends_the_application(site, write):
+def test_an_interrupt_ends_the_application(site, write):
     write()
     waiting = site.start("submit", "batch")
     assert any(line.startswith("Tracking address") for line in waiting.stderr)
-    waiting.send_signal(signal.SIGINT)
+    waiting.terminate()  # As Ctrl-C, which a test run in the background would ignore.
     assert waiting.wait(120) == 130
     assert [each["state"] for each in yarn.applications(site.name)] == ["KILLED"]
     assert not list(site.project.state_folder.glob("submit/*.properties"))

@@ -1,6 +1,7 @@
 """Running a submission: until a batch job has ended, or a stream is committing."""
 
 import logging
+import math
 import os
 import signal
 import subprocess
@@ -31,19 +32,22 @@ def follow(project: Project, job: Submission) -> Report:
             start_new_session=True,
         )
     try:
+        _announce(job, process)
         report = _await_report(job, process)
     except BaseException:
         _end(job, process)
         log.warning("Stopped %s. What it had committed or published stays.", job.name)
         raise
+    if log.isEnabledFor(logging.DEBUG):
+        log.debug("%s", file.read_text(errors="replace"))
     if report and report.status is None:
         _leave_running(project, job, process, file)
         return report.but(status=0)
-    failure = report or _failure(job, file)
+    outcome = report or _failure(job, file)
     _end(job, process)
     if report:
         file.unlink()
-    return failure
+    return outcome
 
 
 def stop_streams(project: Project, hadoop: Hadoop, before: Application | None = None) -> list[Application]:
@@ -56,28 +60,31 @@ def stop_streams(project: Project, hadoop: Hadoop, before: Application | None = 
     return chosen
 
 
-def _await_report(job: Submission, process: "subprocess.Popen[bytes]") -> Report | None:
-    said: set[str] = set()
-
-    def say(message: str) -> None:
-        if message not in said:
-            said.add(message)
-            log.info("%s", message)
-
+def _announce(job: Submission, process: "subprocess.Popen[bytes]") -> None:
+    """Returns once YARN runs the application. From then on spark-submit watches it, through any outage of YARN."""
     log.info("Submitting %s to %s in %s mode.", job.name, job.master, job.deploy_mode)
-    started = time.monotonic()
-    while True:
-        ended = process.poll() is not None
-        if application := _application(job):
-            say(f"Application {application.id}")
-            if not any(message.startswith("Tracking") for message in said):
-                say(f"Tracking address: {application.tracking_url}")
-            if application.state == "ACCEPTED" and time.monotonic() - started > _QUEUED_SECONDS:
-                say("It waits for YARN to start it. The tracking address says why.")
-        if (ended or job.endless) and ((report := read_report(job.address, job.key)) or ended):
-            # A stream that is gone isn't committing, whatever it last said.
-            return None if ended and report and report.status is None else report
+    named, overdue = False, time.monotonic() + _QUEUED_SECONDS
+    while job.hadoop:
+        ended, application = process.poll() is not None, _application(job)
+        if application and not named:
+            named = True
+            log.info("Application %s\nTracking address: %s", application.id, application.tracking_url)
+        if ended or (application and application.state == "RUNNING"):
+            return
+        if application and time.monotonic() > overdue:
+            overdue = math.inf
+            log.info("It waits for YARN to start it. The tracking address says why.")
         time.sleep(_POLL_SECONDS)
+
+
+def _await_report(job: Submission, process: "subprocess.Popen[bytes]") -> Report | None:
+    while process.poll() is None:
+        if job.endless and (report := read_report(job.address, job.key)):
+            return report
+        time.sleep(_POLL_SECONDS)
+    report = read_report(job.address, job.key)
+    # A stream that is gone isn't committing, whatever it last said.
+    return report if report and report.status is not None else None
 
 
 def _leave_running(project: Project, job: Submission, process: "subprocess.Popen[bytes]", file: Path) -> None:

@@ -21,12 +21,12 @@ def package(project: Project, spark: SparkHome, connector: Sequence[Path]) -> li
 
 
 def _code() -> Iterator[tuple[str, Path]]:
-    """An editable install spreads the package over several folders."""
+    """An editable install spreads the package over several folders. Each of its parts has a py.typed."""
     for folder in map(Path, twintide.__path__):
-        for path in folder.rglob("*"):
-            name = path.relative_to(folder)
-            if path.is_file() and "__pycache__" not in name.parts and name.parts[0] != "examples":
-                yield f"twintide/{name}", path
+        for part in folder.glob("*/py.typed"):
+            files = (path for path in part.parent.rglob("*") if path.is_file())
+            names = (path.relative_to(folder) for path in files)
+            yield from ((f"twintide/{name}", folder / name) for name in names if "__pycache__" not in name.parts)
 
 
 def _project(project: Project) -> dict[str, Path | bytes]:

@@ -51,7 +51,6 @@ _LOCAL = {
 }
 _YARN = {
     "spark.pyspark.python": PYTHON,
-    "spark.executor.syncLogLevel.enabled": "true",
     "spark.scheduler.minRegisteredResourcesRatio": "1.0",
     "spark.yarn.submit.waitAppCompletion": "true",
     # The driver waits out an outage of the store before it starts Spark.
@@ -82,6 +81,8 @@ _STACK = {
     # Executors inherit this. Given to them as well, it would be appended to itself.
     "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": LOOPBACK,
 }
+_LOG4J = Path(__file__).with_name("log4j")
+_SHIPPED_LOG4J = f"{link('code')}/twintide/infra/{_LOG4J.name}"
 _WORKER_MB, _JVM_OVERHEAD_MB = 1024, 384
 
 
@@ -96,7 +97,7 @@ def plain_settings(project: Project, master: str, defaults: Settings, connector:
     if not master.startswith("local"):
         return extended(usual | conf, "spark.jars", jars)
     settings = {**usual, **_LOCAL, "spark.pyspark.python": sys.executable, **conf}
-    return extended(settings, "spark.driver.extraClassPath", jars, os.pathsep)
+    return extended(settings, "spark.driver.extraClassPath", [*jars, str(_LOG4J)], os.pathsep)
 
 
 def yarn_settings(
@@ -119,7 +120,7 @@ def yarn_settings(
     archives = [f"{url}#{link(kind)}" for kind, url in urls.items() if kind != "spark"]
     shipped = [f"{link('kafka')}/{jar.name}" for jar in connector]
     settings = extended(settings, "spark.yarn.dist.archives", archives)
-    settings = extended(settings, "spark.executor.extraClassPath", shipped, os.pathsep)
+    settings = extended(settings, "spark.executor.extraClassPath", [*shipped, _SHIPPED_LOG4J], os.pathsep)
     return extended(settings, "spark.driver.extraClassPath", shipped if cluster else [*map(str, connector)], os.pathsep)
 
 

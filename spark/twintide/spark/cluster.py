@@ -25,6 +25,7 @@ from twintide.core.store.address import Address
 from twintide.infra.settings import requested_slots
 from twintide.spark import kafka
 from twintide.spark.archive import PARQUET_END, Archive
+from twintide.spark.landed import HadoopFiles
 from twintide.spark.results import SparkShelf, collect
 from twintide.spark.session import explained
 
@@ -115,6 +116,9 @@ class SparkCluster:
     def add_file(self, parts: Sequence[Path], name: str) -> None:
         self._archive.add(parts, name)
 
+    def hadoop_files(self) -> HadoopFiles:
+        return HadoopFiles(self.spark)
+
     def list_files(self) -> list[str]:
         return self._archive.names()
 
@@ -136,9 +140,11 @@ class SparkCluster:
         """Store the parts that `work` yields in their sources' files, and return what else it yields."""
         results = Observation()
         output = rows.mapInArrow(partial(_with_parts, work), from_arrow_schema(_WITH_PARTS))
-        parts = output.observe(results, F.collect_list("result").alias("all")).where("part IS NOT NULL")
+        # Spark 3.5 can hand only a single value from an observation to Python.
+        joined = F.concat_ws(" ", F.collect_list(F.hex("result")))
+        parts = output.observe(results, joined.alias("all")).where("part IS NOT NULL")
         self._archive.write(parts, files)
-        return [pickle.loads(result) for result in results.get["all"]]
+        return [pickle.loads(bytes.fromhex(result)) for result in results.get["all"].split()]
 
     def _bound(self, task: Task[T, R]) -> Callable[[T], R]:
         return partial(_call, self._address, task)

@@ -4,7 +4,7 @@ import logging
 import socket
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ import pyarrow as pa
 from twintide.core.archive import archive_name, spooling
 from twintide.core.cluster import Cluster
 from twintide.core.errors import TwintideError
+from twintide.core.inputs.files import ProjectFiles, is_url
 from twintide.core.inputs.landing import Landing
 from twintide.core.kernel.run import chunks, gather
 from twintide.core.protocol.commit import Writer
@@ -26,10 +27,11 @@ BYTES_A_SLOT = 96 << 20
 class FileFeed:
     def __init__(self, writer: Writer, cluster: Cluster, root: Path, source: str) -> None:
         snapshot = writer.snapshot
-        _require_visible(root, source, snapshot.definitions.sources[source].files)
+        spec = snapshot.definitions.sources[source]
+        _require_visible(root, source, filterfalse(is_url, spec.files))
         self._writer, self._cluster, self._source = writer, cluster, source
         self._ledger = snapshot.objects.part(Ledger, snapshot.manifest.sources[source].ledger)
-        self.landing = Landing(root, snapshot.definitions.sources[source], dict(self._ledger.files))
+        self.landing = Landing(ProjectFiles(root, cluster.hadoop_files()), spec, dict(self._ledger.files))
 
     def commits(self, *, complete: bool) -> Iterator[int]:
         """Commit what is new, in bounded steps, and yield each one's number of records."""
@@ -87,5 +89,6 @@ def _require_visible(root: Path, source: str, patterns: Iterable[str]) -> None:
         if not folder.is_dir():
             raise TwintideError(
                 f"sources.{source}.files: the driver on {socket.gethostname()} has no folder {folder}. "
-                "Make it; or, in cluster mode, mount it at that path on every node or use --deploy-mode client."
+                "Make it; or, in cluster mode, land the files on HDFS, mount the folder on every node, "
+                "or use --deploy-mode client."
             )
