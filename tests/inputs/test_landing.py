@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.world import World
 from twintide.core.inputs import landing
+from twintide.core.inputs.files import ProjectFiles
 from twintide.core.inputs.landing import Landing
 from twintide.core.project.spec import Source
 
@@ -17,7 +18,7 @@ class Folder:
     def __init__(self, root, restarts):
         self.path, self.restarts = root / "in", restarts
         self.path.mkdir()
-        self.landing = Landing(root, Source(**SOURCE), {})
+        self.landing = Landing(ProjectFiles(root), Source(**SOURCE), {})
 
     def append(self, name, text):
         with (self.path / name).open("a", newline="") as file:
@@ -28,7 +29,7 @@ class Folder:
 
     def read(self, complete=False):
         if self.restarts:
-            self.landing = Landing(self.landing.root, self.landing.source, dict(self.landing.ledger.files))
+            self.landing = Landing(self.landing.place, self.landing.source, dict(self.landing.ledger.files))
         rows = [row for table in self.landing.read(complete=complete) for row in table.to_pylist()]
         return [f"{row['origin'][3:]}:{row['position']} {row['value'].decode()}" for row in rows]
 

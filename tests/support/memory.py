@@ -141,6 +141,9 @@ class LocalCluster:
     def replicate(self, name, copies):
         self.copies[name] = copies
 
+    def hadoop_files(self):
+        return None
+
     def list_files(self):
         return list(self.files)
 

@@ -5,21 +5,19 @@ of the groups' differences over the sum of their larger values. For anything els
 distinct values that differ. A view's drift is that of its worst aggregate.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from twintide.core.cluster import Cluster
-from twintide.core.engine import PERIOD, listed, run
+from twintide.core.engine import NUMBER, PERIOD, listed, run
 from twintide.core.kernel.merge import Merge, deal_merges, merging_engine
 from twintide.core.plan import Plan, Relation
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece
 from twintide.core.state.snapshot import Snapshot
 
-_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)")
 _DIGITS = 9
 """Floating-point sums depend on their order, and a smaller difference is no drift."""
 Distances = list[tuple[float, float]]
@@ -61,7 +59,7 @@ def _measure(objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, 
 
 
 def _distances(relation: Relation, after: str, before: str) -> str:
-    states = [(state.merge, state.name, _NUMBER.fullmatch(state.type)) for state in relation.states]
+    states = [(state.merge, state.name, NUMBER.fullmatch(state.type)) for state in relation.states]
     merged, sums = [], []
     for n, (merge, value, number) in enumerate(states or [("max", "1", True)]):
         a, b, typed = f"a{n}", f"b{n}", f"{value}::DOUBLE" if number else value

@@ -1,20 +1,18 @@
 """The checks of one source or view, and the columns that they are shown."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 
-from twintide.core.engine import INSTANT, connect, listed, quote, run
+from twintide.core.engine import INSTANT, NUMBER, connect, listed, quote, run
 from twintide.core.project.spec import Check
 from twintide.core.state.definitions import Definitions
 
-_KNOWN_TO_SPARK = re.compile(rf"(TINY|SMALL|BIG)INT|INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)|BOOLEAN|DATE|{INSTANT}")
 _NEAREST = {
     **dict.fromkeys(["UTINYINT", "USMALLINT", "UINTEGER"], "BIGINT"),
-    **dict.fromkeys(["UBIGINT", "HUGEINT"], "DECIMAL(38,0)"),
+    **dict.fromkeys(["UBIGINT", "HUGEINT", "UHUGEINT"], "DECIMAL(38,0)"),
     "TIMESTAMP": INSTANT,
 }
 
@@ -34,11 +32,7 @@ class Suite:
         words = str([check.arguments for check in self.checks])
         whole = any(check.expect.startswith("table_column") for check in self.checks)
         names = [name for name in self.columns if whole or repr(name)[1:-1] in words] or [next(iter(self.columns))]
-        kinds = (self.columns[name] for name in names)
-        return {
-            name: kind if _KNOWN_TO_SPARK.fullmatch(kind) else _NEAREST.get(kind, "VARCHAR")
-            for name, kind in zip(names, kinds, strict=True)
-        }
+        return {name: _for_spark(self.columns[name]) for name in names}
 
     @property
     def select(self) -> str:
@@ -49,6 +43,10 @@ class Suite:
             return run(
                 db, f"SELECT {listed(f'NULL::{kind} AS {quote(name)}' for name, kind in self.shown.items())}"
             ).schema
+
+
+def _for_spark(kind: str) -> str:
+    return _NEAREST.get(kind, kind if NUMBER.fullmatch(kind) or kind in ("BOOLEAN", "DATE", INSTANT) else "VARCHAR")
 
 
 def label(period: int, view: str = "") -> str:

@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 
+from twintide.core.inputs.files import Files
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Range
 
@@ -68,6 +69,9 @@ class Cluster(Protocol):
 
     def replicate(self, name: str, copies: int) -> None:
         """Have the file system keep so many copies of an archive file, if it keeps copies."""
+
+    def hadoop_files(self) -> Files | None:
+        """A way to files that have a URL."""
 
     def list_files(self) -> list[str]: ...
 

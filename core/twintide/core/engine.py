@@ -1,5 +1,6 @@
 """DuckDB as every layer sets it up, so that SQL has one meaning everywhere."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
 INSTANT = "TIMESTAMP WITH TIME ZONE"
+NUMBER = re.compile(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]*\)")
 PERIOD = "__period"
 """The column of events and state rows that holds their period, as the epoch second of its start."""
 WALL_CLOCK = "__wall"

@@ -35,13 +35,15 @@ class Relation(Model):
     keys: tuple[Key, ...]
     states: tuple[State, ...] = ()
     where: str = "true"
+    distinct: bool = False
+    """Whether the last key is no group key, but the value that an aggregate takes distinctly."""
 
     @property
     def key_names(self) -> list[str]:
         return [key.name for key in self.keys]
 
     def partial(self, rows: str) -> str:
-        values = "".join(f", {key.sql} AS {key.name}" for key in self.keys if key.name.startswith("d"))
+        values = f", {self.keys[-1].sql} AS {self.keys[-1].name}" if self.distinct else ""
         origin = f"(SELECT *{values} FROM ({rows}) WHERE {self.where})"
         return self._grouped([state.partial for state in self.states], origin)
 

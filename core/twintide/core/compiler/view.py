@@ -11,14 +11,13 @@ from twintide.core.compiler.names import as_struct, detach_names
 from twintide.core.compiler.refusals import aggregate, refuse_clauses, refuse_expressions
 from twintide.core.compiler.scope import Scope, reads_events
 from twintide.core.compiler.times import is_bucket, use_wall_clock
-from twintide.core.engine import PERIOD, WALL_CLOCK, Connection, cause, describe, listed, quote
+from twintide.core.engine import NUMBER, PERIOD, WALL_CLOCK, Connection, cause, describe, listed, quote
 from twintide.core.errors import UsageError, suggest
 from twintide.core.plan import EVENTS, Column, Key, Order, Plan, Relation, State, Term, TimeKey
 from twintide.core.project.spec import Source
 from twintide.core.syntax import Node, Text, arguments, column, fill, render, render_from, rewrite
 
 _UNSTORABLE = re.compile(r"\b(UHUGEINT|BIGNUM|BIT|ENUM|UNION|VARIANT|GEOMETRY|TIME WITH TIME ZONE|TUPLE)\b|\"NULL\"")
-_NUMBERS = re.compile(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\(.*\)")
 
 
 def compile_view(
@@ -110,7 +109,7 @@ class _Splitter:
             if _UNSTORABLE.search(types[name]):
                 raise self._text.error(node, f"the type {types[name]} can't be stored. Cast it to another type.")
         for call, node in self._calls.items():
-            if call.function == "avg" and not _NUMBERS.fullmatch(types[call.inputs[0]]):
+            if call.function == "avg" and not NUMBER.fullmatch(types[call.inputs[0]]):
                 raise self._text.error(node, "only numbers can be averaged in a view. Use avg(epoch(value)).")
 
         states = States(list(self._calls))
@@ -123,7 +122,9 @@ class _Splitter:
             for n, ((partial, merge), kind) in enumerate(partials)
         )
         distinct = (
-            Relation(keys=(*keys, Key(name=f"d{n}", type=types[name], sql=name)), where=f"{name} IS NOT NULL")
+            Relation(
+                keys=(*keys, Key(name=f"d{n}", type=types[name], sql=name)), where=f"{name} IS NOT NULL", distinct=True
+            )
             for n, name in enumerate(states.distinct)
         )
         return draft.but(

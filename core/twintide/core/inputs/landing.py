@@ -1,18 +1,16 @@
 """Following a source's files as they appear, grow and get renamed."""
 
 import hashlib
-import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from twintide.core.inputs.files import Files, Stat
 from twintide.core.inputs.records import Unreadable, read_records
-from twintide.core.project.folder import matching_files
 from twintide.core.project.spec import Source
 from twintide.core.state.parts import Ledger, Progress
 
@@ -20,12 +18,11 @@ QUIET_SECONDS = 10
 """How long a running stream waits before it takes a last line that has no line end."""
 _DIGESTED = 4096
 
-Stat = tuple[int, int, int]
-
 
 def _digests(file: BinaryIO, offset: int) -> dict[str, str]:
     def digest(start: int) -> str:
-        return hashlib.sha256(os.pread(file.fileno(), min(_DIGESTED, offset), start)).hexdigest()[:16]
+        file.seek(start)
+        return hashlib.sha256(file.read(min(_DIGESTED, offset))).hexdigest()[:16]
 
     return {"head": digest(0), "tail": digest(max(0, offset - _DIGESTED))}
 
@@ -39,7 +36,7 @@ def _continues(file: BinaryIO, progress: Progress) -> bool:
 class Landing:
     """`files` and `stopped` run ahead of the manifest, so a landing is dropped if a commit fails."""
 
-    root: Path
+    place: Files
     source: Source
     files: dict[str, Progress]
     stopped: dict[str, str] = field(default_factory=dict)
@@ -52,16 +49,12 @@ class Landing:
 
     def read(self, *, complete: bool) -> Iterator[pa.Table]:
         """The records that are new. At each table, `files` includes it."""
-        stats = {}
-        for name in matching_files(self.root, self.source.files):
-            with suppress(FileNotFoundError):
-                stat = (self.root / name).stat()
-                stats[name] = (stat.st_size, stat.st_mtime_ns, stat.st_ino)
+        stats = self.place.stats(self.source.files)
         self.stopped = {name: why for name, why in self.stopped.items() if name in stats}
         changed = [name for name, stat in stats.items() if self._finished.get(name) != stat]
         self._follow_renames(changed, set(stats))
         for name in changed:
-            quiet = complete or time.time() - stats[name][1] / 1e9 > QUIET_SECONDS
+            quiet = complete or time.time() - stats[name].modified_ns / 1e9 > QUIET_SECONDS
             self.stopped.pop(name, None)
             try:
                 yield from self._read_file(name, complete=quiet)
@@ -76,7 +69,7 @@ class Landing:
                     self._finished[name] = stats[name]
 
     def _read_file(self, name: str, *, complete: bool) -> Iterator[pa.Table]:
-        with (self.root / name).open("rb") as file:
+        with self.place.open(name) as file:
             progress = self.files.get(name, Progress())
             if progress.offset and not _continues(file, progress):
                 raise Unreadable(
@@ -102,7 +95,7 @@ class Landing:
 
     def _match(self, name: str, candidates: Mapping[str, Progress | None]) -> str | None:
         """Of the candidates that the file continues, the one that had got furthest."""
-        with suppress(OSError), (self.root / name).open("rb") as file:
+        with suppress(OSError), self.place.open(name) as file:
             head = _digests(file, _DIGESTED)["head"]
             likely = {old: at for old, at in candidates.items() if at and (at.offset < _DIGESTED or at.head == head)}
             fitting = [old for old, at in likely.items() if _continues(file, at)]

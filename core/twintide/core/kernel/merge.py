@@ -144,6 +144,6 @@ def _merge(born: int, objects: Objects, merges: Sequence[Merge]) -> list[tuple[H
         # If a sum overflows, unmerged rows lose nothing, and the query that needs the sum reports it.
         with suppress(duckdb.DataError):
             rows = run(merging_engine(), merge.relation.merge(), **{STATE: rows})
-        written.append((merge.owner, writer.write(rows, merge.number, merge.relation.key_names)))
+        written.append((merge.owner, writer.write(rows, merge.number, merge.relation)))
     writer.flush()
     return written

@@ -96,7 +96,7 @@ class Output:
             found = partials(self._kernel.db, plan, rows)
             for tables in found.runs:
                 for n, (relation, table) in enumerate(zip(plan.relations, tables, strict=True)):
-                    tiles += self._writer.write(table, n, relation.key_names)
+                    tiles += self._writer.write(table, n, relation)
             for period, count in count_periods(*found.failed).items():
                 tallies[period] += Tally(failed=count, error=found.error)
         self._pieces[plan.name].append(Piece(periods=tallies, tiles=tuple(tiles)))

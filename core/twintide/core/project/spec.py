@@ -155,6 +155,8 @@ class Source(Model):
     def _check(self) -> Self:
         if not self.kafka and not self.files:
             raise ValueError("say where the records come from, with kafka: {topic: NAME} or files: GLOB.")
+        if any("://" in pattern and re.search(r"\*\*|\{[^}]*/", pattern) for pattern in self.files):
+            raise Misplaced("in a URL, write one * or {a,b} for each level of folders, and list the globs.", "files")
         _require_distinct(self.event_columns, "columns")
         time = self.time.column
         if time not in self.event_columns:

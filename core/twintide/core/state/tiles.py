@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from twintide.core.engine import PERIOD
+from twintide.core.plan import Relation
 from twintide.core.state.objects import Objects, dump_rows, new_key
 from twintide.core.state.parts import Bounds, Piece, Tile
 
@@ -35,8 +36,9 @@ class TileWriter:
         self._born = born
         self._pending: dict[str, bytes] = {}
 
-    def write(self, rows: pa.Table, relation: int, keys: Sequence[str]) -> list[Tile]:
-        rows = _sorted(_without_empty_states(rows), [PERIOD, *keys], self._least_group)
+    def write(self, rows: pa.Table, number: int, relation: Relation) -> list[Tile]:
+        keys = relation.key_names
+        rows = _sorted(_without_empty_states(rows), [PERIOD, *keys], self._least_group * relation.distinct)
         ordered = {name: column for name in (*keys, PERIOD) if (column := comparable(rows[name])) is not None}
         step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
         tiles = []
@@ -44,7 +46,7 @@ class TileWriter:
             key, cut = new_key(self._born), rows.slice(start, step)
             stored = self._pending[key] = dump_rows(cut)
             bounds = {name: _bounds(column.slice(start, step)) for name, column in ordered.items()}
-            tiles.append(Tile(key=key, relation=relation, rows=cut.num_rows, size=len(stored), bounds=bounds))
+            tiles.append(Tile(key=key, relation=number, rows=cut.num_rows, size=len(stored), bounds=bounds))
             if sum(map(len, self._pending.values())) > _PENDING_BYTES:
                 self.flush()
         return tiles
@@ -64,11 +66,14 @@ def _without_empty_states(rows: pa.Table) -> pa.Table:
 
 
 def _sorted(rows: pa.Table, keys: Sequence[str], least_group: int) -> pa.Table:
-    """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL."""
+    """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL.
+
+    The last key is left out where the others make groups of fewer than `least_group` rows.
+    """
     code, span = np.zeros(rows.num_rows, np.int64), 1
     for name in keys:
         column = comparable(rows[name])
-        if column is None or not rows.num_rows or (name.startswith("d") and rows.num_rows < span * least_group):
+        if column is None or not rows.num_rows or (name == keys[-1] and rows.num_rows < span * least_group):
             continue
         encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
         if (count := len(encoded.dictionary)) == 1:
