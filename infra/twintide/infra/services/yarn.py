@@ -19,7 +19,7 @@ _SCHEDULER = {
     "yarn.scheduler.capacity.root.default.capacity": 100,
     # By default, application masters get a tenth of the node, and a second job would wait for ever.
     # With all of it, many jobs at once would leave no room for any executor.
-    "yarn.scheduler.capacity.maximum-am-resource-percent": 0.5,
+    "yarn.scheduler.capacity.maximum-am-resource-percent": 0.4,
 }
 
 
@@ -34,7 +34,8 @@ def _configuration(data: Path) -> dict[str, str]:
         "yarn.nodemanager.local-dirs": data / "local",
         "yarn.nodemanager.log-dirs": data / "logs",
         "yarn.nodemanager.admin-env": f"JAVA_HOME={find_java().parent.parent}",
-        "yarn.nodemanager.resource.memory-mb": 12 << 10,
+        # Room for three jobs at their peaks. YARN only counts this memory; it reserves none.
+        "yarn.nodemanager.resource.memory-mb": 18 << 10,
         "yarn.nodemanager.resource.cpu-vcores": 8,
         "yarn.scheduler.minimum-allocation-mb": 128,
         "yarn.nodemanager.vmem-check-enabled": "false",
