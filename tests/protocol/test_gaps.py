@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.protocol.example import by_day, event, gaps, project, settled
-from tests.support.world import commit_topic
+from tests.protocol.example import COLUMNS, by_day, event, gaps, project, settled
+from tests.support.world import commit_topic, events_source
 from twintide.core.errors import TwintideError
 from twintide.core.protocol.commit import Writer
 from twintide.core.protocol.gaps import accept, require_whole
@@ -128,3 +128,16 @@ def test_a_hole_is_the_only_trace_of_the_old_times(tmp_path):
     world.apply(timezone="Pacific/Auckland")
     with pytest.raises(TwintideError, match="accept-gap events --recompute"):
         world.batch()
+
+
+def test_a_period_that_lost_every_record_is_still_named_after_a_rebuild(tmp_path):
+    world = project(tmp_path)
+    world.commit(event(1))
+    world.seal()
+    world.apply(sources={"events": events_source(COLUMNS, time={"column": "ts", "sql": "ts + INTERVAL 1 HOUR"})})
+    world.commit(event(2))
+    world.log.drop_all("events")
+    world.seal()
+    accept(world.objects, "events", None, recompute=True)
+    world.batch()
+    assert (by_day(world), gaps(world)) == ({1: 1}, [("lost", 2, 2)])

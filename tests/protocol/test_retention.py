@@ -192,6 +192,6 @@ def test_whatever_has_not_expired_is_exact(tmp_path, seed):
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Santiago", "Asia/Kathmandu", "America/Havana"])
 @pytest.mark.parametrize("unit", ["day", "hour"])
 def test_marks_fall_on_the_periods_that_events_get(zone, unit):
-    instants = range(1_767_225_600, 1_767_225_600 + 366 * 86_400, 3 * 3600 + 1200)
+    instants = range(1_704_067_200, 1_704_067_200 + 366 * 86_400, 3 * 3600 + 1200)
     periods, _ = locate(connect(zone), unit, pa.chunked_array([[second * 10**6 for second in instants]]))
     assert [period_start(second, unit, zone) for second in instants] == periods.to_pylist()

@@ -31,7 +31,9 @@ class Reading:
         """A query for the view's state in both layers, which has at least the rows that are wanted."""
         snapshot = self.snapshot
         tallies, building = snapshot.tallies(plan.name), snapshot.building(plan)
-        periods = self._periods(plan, sorted({*tallies, *building}), wanted)
+        # A period that lost all its records is in neither layer after a rebuild, and must still be named.
+        lost = (period for gap in snapshot.manifest.sources[plan.source].gaps for period in gap.periods)
+        periods = self._periods(plan, sorted({*tallies, *building, *lost}), wanted)
         speed = [piece.within(periods.intersection(piece.periods)) for piece in snapshot.speed_pieces(plan.name)]
         self._fresh |= any(piece.periods for piece in speed)
         self._note_gaps(plan, periods, tallies, building, wanted)

@@ -40,8 +40,7 @@ def period_start(seconds: int, unit: str, zone: str) -> int:
     wall = moment(seconds, zone)
     if unit == "hour":
         return seconds - 60 * wall.minute - wall.second
-    # Where midnight is skipped or repeated, SQL takes the later reading.
-    return int(max(wall.replace(hour=0, minute=0, second=0, fold=fold).timestamp() for fold in (0, 1)))
+    return int(wall.replace(hour=0, minute=0, second=0, fold=0).timestamp())
 
 
 def period_name(period: int, unit: str, zone: str) -> str:
