@@ -54,7 +54,7 @@ def main() -> None:
     folder = parser.parse_args().folder
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["TWINTIDE_PROFILE"] = "stack"
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     folder.mkdir(parents=True, exist_ok=True)
     os.chdir(tempfile.mkdtemp(prefix="signaling_", dir=folder))

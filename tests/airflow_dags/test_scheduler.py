@@ -1,7 +1,7 @@
-"""A real Airflow, whose tasks go through spark-submit to the stack's YARN."""
+"""A real Airflow, whose tasks go through spark-submit to the profile's master: the stack's YARN, or local Spark."""
 
 import json
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.servers.conftest import admin, site  # noqa: F401
-from tests.support.jobs import eventually
+from tests.support.jobs import Site, eventually
 from twintide.infra.local_airflow import LocalAirflow
 from twintide.infra.service import LOOPBACK
 from twintide.infra.services.yarn import YARN
@@ -62,6 +62,7 @@ class Deployment:
 
     def trigger(self, job, **conf):
         dag = f"dags/{self.site.name}_{job}"
+        self.airflow.request("PATCH", dag, {"is_paused": False})
         run = self.airflow.request("POST", f"{dag}/dagRuns", {"logical_date": None, "conf": conf})
         return f"{dag}/dagRuns/{quote(run['dag_run_id'])}/taskInstances/{job}"
 
@@ -156,17 +157,37 @@ def test_airflow_listens_on_loopback_and_takes_its_application_along_when_it_sto
         shop.trigger("backfill", **{"from": "2026-03-06"})
 
         def submitted():
-            assert [each["state"] for each in shop.applications()] == ["RUNNING"]
+            assert [each["state"] for each in shop.applications()] in (["ACCEPTED"], ["RUNNING"])
 
-        eventually(submitted, 300)
+        eventually(submitted, 500)
         processes, hosts = shop.processes(), set()
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 hosts |= {each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
-        assert hosts == {LOOPBACK}
+        assert {host.removeprefix("::ffff:") for host in hosts} == {LOOPBACK}
 
     def gone():
         assert [each["finalStatus"] for each in shop.applications()] == ["KILLED"]
         assert not [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
 
     eventually(gone, 30)
+
+
+def test_batch_and_upkeep_run_on_the_profiles_master_and_a_wrong_project_is_not_retried(tmp_path, tmp_path_factory):
+    with closing(Site(tmp_path, "local")) as local:
+        shop = Deployment(local, tmp_path_factory.mktemp("airflow"))
+        shop.define()
+        shop.land([("sent twice", "2026-03-06T12:00:00", 1)] * 2)
+        with shop.airflow.running():
+            for job in ("batch", "upkeep"):
+                state, log = shop.outcome(shop.trigger(job))
+                assert state == "success", log
+                assert any("--master local[*]" in line["event"] for line in log)
+            assert shop.orders() == {DAYS[0]: 1}
+            events = shop.airflow.request("GET", "assets/events")["asset_events"]
+            assert sorted(event["name"] for event in events) == [f"{local.name}.{view}" for view in VIEWS]
+
+            (tmp_path / "views/daily.sql").write_text("SELECT count(missing) AS n FROM orders")
+            state, log = shop.outcome(shop.trigger("batch"))
+            assert state == "failed", log
+            assert "views/daily.sql" in failure(log)

@@ -24,7 +24,7 @@ from twintide.infra.service import LOOPBACK
 USER = "admin"
 # Airflow's log server can only listen on all addresses. The API server reads the logs from the disk instead.
 _COMPONENTS = (("api-server",), ("dag-processor",), ("scheduler", "--skip-serve-logs"))
-_GRACE_SECONDS = 60
+_GRACE_SECONDS = 30
 
 
 def host_name() -> str:
@@ -113,6 +113,8 @@ class LocalAirflow:
                 for error in self.request("GET", "importErrors")["import_errors"]:
                     raise TwintideError(f"Airflow can't load {error['filename']}:\n{error['stack_trace']}")
                 if self.request("GET", "dags")["dags"]:
+                    # The API for tasks is built at its first request, which a task may not outwait.
+                    httpx.get(f"{self.url}/execution/health", timeout=60, trust_env=False).raise_for_status()
                     return
             time.sleep(1)
         raise TwintideError(f"Airflow lists no DAG yet. See why in the logs in {self.folder}")

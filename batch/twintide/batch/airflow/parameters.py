@@ -16,7 +16,7 @@ def batch_parameters() -> dict[str, Param]:
             type=["null", "string"],
             pattern=r"\S",
             title="Publish anyway, because",
-            description="Publishes periods that fail their checks, and records this reason. For manual runs only.",
+            description="Publishes periods that fail their checks, and records this reason. Only for a single run.",
         )
     }
 
@@ -25,7 +25,7 @@ def backfill_parameters(zone: str, views: Sequence[str]) -> dict[str, Param]:
     """None is required, because the runs of Airflow's own backfill take their days from the timetable."""
     day: dict[str, Any] = {"type": ["null", "string"], "format": "date"}
     return {
-        "from": Param(None, title="First day", description=f"A day in {zone}. A manual run needs it.", **day),
+        "from": Param(None, title="First day", description=f"A day in {zone}. Only for a single run.", **day),
         "to": Param(None, title="Last day", description="It is included. By default, the first day.", **day),
         "views": Param(
             None,
@@ -33,7 +33,7 @@ def backfill_parameters(zone: str, views: Sequence[str]) -> dict[str, Param]:
             items={"type": "string", "enum": list(views)},
             examples=list(views),
             title="Views",
-            description="By default, all.",
+            description="By default, all. The backfill form sends them only with 'Override parameters' ticked.",
         ),
         **batch_parameters(),
     }
