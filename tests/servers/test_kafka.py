@@ -137,7 +137,7 @@ def test_offsets_dropped_unread_are_named_and_then_reported(site, topic, spark, 
 def test_records_dropped_before_sealing_keep_the_streams_answer(site, topic, spark, admin, monkeypatch):
     produce(topic, 1, 2, 4)
     with monkeypatch.context() as patch:
-        patch.setattr("twintide.streaming.job.seal", lambda *_: False)
+        patch.setattr("twintide.core.protocol.chores.seal", lambda *_: False)
         site.stream_once(spark)
     drop_before(admin, topic, 2)
     assert site.batch(spark).problems
@@ -216,12 +216,13 @@ def test_send_names_the_record_that_kafka_refuses(site, topic):
 def test_a_large_commit_archives_its_own_records(site, topic, spark, admin, monkeypatch):
     monkeypatch.setattr("twintide.streaming.kafka.ARCHIVED_AT_ONCE", 3)
     sources = {name: events_source({"x": "integer"}, kafka={"topic": f"{topic}-{name}"}) for name in ("a", "b", "idle")}
-    site.write(sources, {"sum_a": "SELECT sum(x) FROM a", "sum_b": "SELECT sum(x) FROM b"})
+    views = {"sum_a": "SELECT sum(x) FROM a", "sum_b": "SELECT sum(x) FROM b"}
+    site.write(sources, views, profiles={"stack": {"archive": "archive"}})
     for name, values in [("a", (1, None, 2)), ("b", (40,))]:
         create(admin, f"{topic}-{name}")
         produce(f"{topic}-{name}", *values)
     with monkeypatch.context() as patch:
-        patch.setattr("twintide.streaming.job.seal", lambda *_: False)
+        patch.setattr("twintide.core.protocol.chores.seal", lambda *_: False)
         site.stream_once(spark)
     drop_before(admin, f"{topic}-a", 3)
     assert not site.batch(spark).problems

@@ -64,7 +64,9 @@ def _expected(pinned: Snapshot, cluster: Cluster, shelf: Shelf, result: Recomput
     yield from _validated(events, shelf, {period: label(period) for period in result.tallies})
     for view, pieces in result.pieces.items():
         if pieces and view in definitions.views and (suite := view_suite(definitions, view)).checks:
-            cluster.map(partial(_finished, pin_of(pinned).definitions, suite), list(pieces.items()), shelf)
+            task = partial(_finished, pin_of(pinned).definitions, suite)
+            rows: list[int] = cluster.map(task, list(pieces.items()), shelf)
+            log.debug("%s has %s to check.", view, counted(sum(rows), "row"))
             yield from _validated(suite, shelf, {period: label(period, view) for period in pieces})
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import redirect_stdout
 from io import BytesIO, TextIOWrapper
 from threading import Thread
+from urllib.parse import unquote
 
 from twintide.cli.main import app, explain, show_logs
 from twintide.cli.options import chosen
@@ -15,10 +16,10 @@ from twintide.core.protocol.commit import Displaced
 from twintide.infra.report import Report, write_report
 from twintide.infra.shipping import PROJECT_KEY, REPORT_KEY, Shipment, is_endless
 from twintide.spark.session import submitted_settings
+from twintide.streaming.job import COMMITTING
 
 log = logging.getLogger("twintide")
 _MOST_MESSAGES = 200
-_SIGNS_OF_COMMITTING = ("The stream is running", "Committed")
 
 
 class _Reporter(logging.Handler):
@@ -30,7 +31,7 @@ class _Reporter(logging.Handler):
         self._messages: deque[str] = deque(maxlen=_MOST_MESSAGES)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._starting and record.getMessage().startswith(_SIGNS_OF_COMMITTING):
+        if self._starting and hasattr(record, COMMITTING):
             self._starting = False
             self.send(Report())
         elif message := record.getMessage():
@@ -43,7 +44,7 @@ class _Reporter(logging.Handler):
 
 def main() -> None:
     Thread(target=_end_with_spark, daemon=True).start()
-    settings, arguments = submitted_settings(), sys.argv[1:]
+    settings, arguments = submitted_settings(), [unquote(word) for word in sys.argv[1:]]
     shipment = Shipment.model_validate_json(settings[PROJECT_KEY])
     chosen.shipped = shipment.project()
     endless = is_endless(arguments)

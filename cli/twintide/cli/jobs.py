@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,9 +25,31 @@ if TYPE_CHECKING:
     from twintide.spark.cluster import SparkCluster
 
 log = logging.getLogger(__name__)
+
+
+def _reason(text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise UsageError("--publish-anyway needs a reason, which goes on the record.")
+    return text
+
+
+def _in_order(context: typer.Context, option: typer.CallbackParam, day: datetime) -> datetime:
+    """Checked while options are parsed, so that `submit` refuses the range before it uploads anything."""
+    days = {**context.params, option.name: day}
+    if (first := days.get("first")) and (last := days.get("last")) and first > last:
+        raise UsageError(f"--from {first.date()} is after --to {last.date()}.")
+    return day
+
+
+def _day(name: str, help: str) -> Any:
+    return typer.Option(name, metavar="DAY", formats=["%Y-%m-%d"], callback=_in_order, help=help)
+
+
 AnywayOption = Annotated[
     str | None,
-    typer.Option("--publish-anyway", metavar="REASON", help="Publish periods whose checks fail, on the record."),
+    typer.Option(
+        "--publish-anyway", metavar="REASON", callback=_reason, help="Publish periods whose checks fail, on the record."
+    ),
 ]
 
 
@@ -143,8 +165,8 @@ def batch(project: "Project", anyway: AnywayOption = None, format: FormatOption 
 
 def backfill(
     project: "Project",
-    first: Annotated[datetime, typer.Option("--from", metavar="DAY", formats=["%Y-%m-%d"], help="The first day.")],
-    last: Annotated[datetime, typer.Option("--to", metavar="DAY", formats=["%Y-%m-%d"], help="The last day.")],
+    first: Annotated[datetime, _day("--from", "The first day.")],
+    last: Annotated[datetime, _day("--to", "The last day.")],
     view: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this view; can be repeated.")] = None,
     anyway: AnywayOption = None,
     format: FormatOption = Format.table,
@@ -152,8 +174,6 @@ def backfill(
     """Recompute days from the raw archive, dirty or not."""
     from twintide.batch.scope import Request
 
-    if first > last:
-        raise UsageError(f"--from {first.date()} is after --to {last.date()}.")
     snapshot = _prepare(project)
     views = tuple(snapshot.plan(name).name for name in view or ())
     _recompute(project, snapshot, Request((first.date(), last.date()), views), anyway, format)
@@ -168,8 +188,6 @@ def _recompute(
     from twintide.core.protocol.chores import catch_up
     from twintide.streaming.job import require_no_stopped_files
 
-    if anyway is not None and not anyway.strip():
-        raise UsageError("--publish-anyway needs a reason, which goes on the record.")
     objects, zone = snapshot.objects, snapshot.definitions.zone
     require_valid_checks(snapshot.definitions)
     with _cluster(project, snapshot, "batch") as cluster:

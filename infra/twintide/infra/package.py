@@ -11,8 +11,9 @@ from twintide.infra.environment import python_bundle
 from twintide.infra.spark_home import SparkHome
 
 
-def package(project: Project, spark: SparkHome, connector: Sequence[Path]) -> list[Bundle]:
-    bundles = [python_bundle(), bundle_of("code", dict(_code())), bundle_of("project", _project(project))]
+def package(project: Project, spark: SparkHome, connector: Sequence[Path], *, tables: bool = True) -> list[Bundle]:
+    """A job whose project has just been applied finds the reference `tables` in the store, and needs no copy."""
+    bundles = [python_bundle(), bundle_of("code", dict(_code())), bundle_of("project", _project(project, tables))]
     if connector:
         bundles.append(_jars("kafka", connector))
     if {"spark.yarn.jars", "spark.yarn.archive"}.isdisjoint(spark.defaults() | project.profile.spark.conf):
@@ -29,13 +30,12 @@ def _code() -> Iterator[tuple[str, Path]]:
             yield from ((f"twintide/{name}", folder / name) for name in names if "__pycache__" not in name.parts)
 
 
-def _project(project: Project) -> dict[str, Path | bytes]:
+def _project(project: Project, tables: bool) -> dict[str, Path | bytes]:
     """Its views and reference tables. Its settings may hold secrets, and travel in Spark's own."""
     views = {f"views/{name}.sql": sql.encode() for name, sql in project.views().items()}
-    tables = matching_files(
-        project.root, [pattern for table in project.spec.tables.values() for pattern in table.files]
-    )
-    return {**views, **{name: project.root / name for name in tables if not name.startswith(("/", "../"))}}
+    patterns = [pattern for table in project.spec.tables.values() for pattern in table.files]
+    files = matching_files(project.root, patterns) if tables else []
+    return {**views, **{name: project.root / name for name in files if not name.startswith(("/", "../"))}}
 
 
 def _jars(kind: str, jars: Sequence[Path]) -> Bundle:

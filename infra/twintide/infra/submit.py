@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 from uuid import uuid4
 
 from twintide.core.errors import UsageError
@@ -92,7 +93,7 @@ def submission(
     with ExitStack() as stack:
         if yarn:
             hadoop = stack.enter_context(hadoop_client(project, env, defaults | profile.spark.conf))
-            urls = {each.kind: hadoop.upload(each.file) for each in package(project, spark, connector)}
+            urls = {each.kind: hadoop.upload(each.file) for each in package(project, spark, connector, tables=lasting)}
             settings = yarn_settings(project, defaults, connector, urls, cluster=mode == "cluster", endless=endless)
             settings = extended(settings, "spark.yarn.tags", [key, *[stream_tag(project)] * endless])
             if lasting and endless and mode == "cluster":
@@ -110,7 +111,8 @@ def submission(
             deploy_mode=mode,
             queue=profile.spark.queue,
             application=str(_application()),
-            arguments=tuple(arguments),
+            # YARN would replace {{NAME}}, <CPS> and <LOG_DIR> in them. The driver decodes them.
+            arguments=tuple(quote(word, safe="=") for word in arguments),
             conf=conf,
             properties_file=str(properties),
             env=env,

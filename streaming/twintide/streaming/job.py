@@ -22,6 +22,8 @@ from twintide.streaming.files import FileFeed
 from twintide.streaming.kafka import KafkaFeed
 
 log = logging.getLogger(__name__)
+COMMITTING = "committing"
+"""Marks the log records which show that a stream has started well."""
 POLL_SECONDS = 0.5
 FOLD_SECONDS = 3
 SEAL_SECONDS = 60
@@ -76,7 +78,7 @@ class Stream:
                 feed.start(once=self._once)
                 stack.callback(feed.close)
             if not self._once:
-                log.info("The stream is running. Stop it with Ctrl-C.")
+                log.info("The stream is running. Stop it with Ctrl-C.", extra={COMMITTING: True})
             while not self._stop.is_set() and self._wait(feed):
                 if not self._once:
                     self._read_files(files)
@@ -104,7 +106,7 @@ class Stream:
         self._records += records
         if records and time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._reported_at = time.monotonic()
-            log.info("Committed %s so far.", counted(self._records, "record"))
+            log.info("Committed %s so far.", counted(self._records, "record"), extra={COMMITTING: True})
 
 
 def require_no_stopped_files(objects: Objects) -> None:
