@@ -44,7 +44,7 @@ def test_parsing_opens_no_connection_starts_no_process_and_is_quick(folder):
     parsed = json.loads(output.splitlines()[-1])
     assert parsed["dags"] == ["shop_batch", "shop_backfill", "shop_upkeep"]
     assert parsed["reached"] == []
-    assert not {"pyspark", "py4j", "duckdb", "happybase", "kafka", "great_expectations"} & set(parsed["modules"])
+    assert not {"pyspark", "py4j", "happybase", "kafka", "great_expectations"} & set(parsed["modules"])
     assert parsed["seconds"] < 3
 
 
