@@ -28,7 +28,7 @@ test: install ## Run the tests that need no servers
 	$(BIN)/pytest
 
 test-servers: stack-up ## Run the tests on real servers; some kill and restart them
-	$(BIN)/pytest -m servers
+	$(BIN)/pytest -m servers --durations=15
 
 test-airflow: .venv-airflow/.installed ## Check the DAGs' types, and run them in a real Airflow on YARN
 	$(AIRFLOW_BIN)/mypy --cache-dir .mypy_cache/airflow batch/twintide/batch/airflow/*.py dags/*.py

@@ -32,7 +32,7 @@ def test_every_command_and_option_is_documented() -> None:
     offered = dict(commands(typer.main.get_command(app)))
     assert set(re.findall(r"(?m)^\| `((?:stack )?[a-z-]+)[^|]*` \|", page)) >= offered.keys()
     options = {name for each in offered.values() for param in each.params for name in param.opts if name[:2] == "--"}
-    assert set(re.findall(r"--[a-z]+", page)) - {"--help"} == options
+    assert set(re.findall(r"--[a-z][a-z-]*", page)) - {"--help"} == options
 
 
 def test_every_key_of_the_project_file_is_documented() -> None:

@@ -1,6 +1,7 @@
 """Which Hadoop cluster a profile means."""
 
 import os
+from pathlib import Path
 
 from twintide.core.errors import UsageError
 from twintide.core.project.folder import PROJECT_FILE, Project
@@ -10,13 +11,18 @@ _VARIABLES = ("HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
 def on_stack(project: Project) -> bool:
-    return project.profile_name == "stack" and not project.profile.spark.hadoop_conf
+    """Whether the profile means this machine's own cluster, where jobs are small and stay on loopback."""
+    return any(Path(folder).resolve() == _stack_folder().resolve() for folder in hadoop_variables(project).values())
+
+
+def _stack_folder() -> Path:
+    return YARN.folder / "conf"
 
 
 def hadoop_variables(project: Project) -> dict[str, str]:
     """The variables that lead a JVM to the cluster's configuration: the profile's folder, else this process's."""
-    if on_stack(project):
-        return dict.fromkeys(_VARIABLES, str(YARN.folder / "conf"))
+    if project.profile_name == "stack" and not project.profile.spark.hadoop_conf:
+        return dict.fromkeys(_VARIABLES, str(_stack_folder()))
     if chosen := project.profile.spark.hadoop_conf:
         if not (folder := project.root / chosen).is_dir():
             raise UsageError(
