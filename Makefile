@@ -48,7 +48,7 @@ soak: install ## Run the simulation and the property tests at 20 times their siz
 	TWINTIDE_SOAK=20 $(BIN)/pytest --timeout=3000 tests/protocol tests/test_properties.py
 
 bench: install ## Measure Twintide beside a hand-written Spark job, on Kafka and HBase
-	$(BIN)/twintide stack up kafka hbase hdfs
+	$(BIN)/twintide stack up kafka hbase
 	$(BIN)/python -m benchmarks.run
 
 stack-up: install ## Start Kafka, HBase, HDFS and YARN; `.venv/bin/twintide stack down` stops them
