@@ -26,7 +26,7 @@ def days_typed(earliest: datetime, latest: datetime, zone: tzinfo) -> tuple[date
     start, end = int(earliest.timestamp()), int(latest.timestamp())
     days = round((end - start) / _DAY)
     if latest.second == 59 and days and abs(end + 1 - start - days * _DAY) <= _HOUR:
-        # Whole days, give or take a clock change, in a zone that the bounds may no longer name.
+        # Whole days, give or take a clock change, in a zone that converted bounds don't name.
         first = _day_begun(start, earliest.tzinfo) or _day_begun(start, zone) or _day(start + _EASTMOST, UTC)
         return first, first + timedelta(days - 1)
     return _day_begun(start, earliest.tzinfo) or _day(start, zone), _day_begun(end, latest.tzinfo) or _day(end, zone)
