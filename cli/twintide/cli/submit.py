@@ -32,13 +32,12 @@ class Mode(StrEnum):
 def package(project: "Project", format: FormatOption = Format.table) -> None:
     """Build what a cluster's nodes need: Python, Twintide, the project and jars. `submit` does this by itself."""
     from twintide.infra.package import package
-    from twintide.infra.spark_home import cluster_spark
+    from twintide.infra.spark_home import cluster_connector, cluster_spark
 
-    spark, profile = cluster_spark(project), project.profile
-    connector = spark.connector(spark.defaults() | profile.spark.conf) if profile.kafka else []
+    spark = cluster_spark(project)
     rows = [
         {"package": each.kind, "bytes": each.file.stat().st_size, "file": str(each.file)}
-        for each in package(project, spark, connector)
+        for each in package(project, spark, cluster_connector(project))
     ]
     show(format, {"spark": spark.version, "packages": rows}, rows)
 
@@ -81,12 +80,11 @@ def submit(
 def _stop_stream(project: "Project") -> None:
     from twintide.infra.follow import stop_streams
     from twintide.infra.hadoop import hadoop_client
-    from twintide.infra.spark_home import cluster_spark
+    from twintide.infra.spark_home import cluster_settings
     from twintide.infra.submit import submit_variables
 
-    spark = project.profile.spark
-    if spark.master != "yarn":
+    if project.profile.spark.master != "yarn":
         raise UsageError(f"The profile {project.profile_name} isn't on YARN. Send its stream's process SIGTERM.")
-    with hadoop_client(project, submit_variables(project), cluster_spark(project).defaults() | spark.conf) as hadoop:
+    with hadoop_client(project, submit_variables(project), cluster_settings(project)) as hadoop:
         if not stop_streams(project, hadoop):
             log.info("%s has no stream on YARN.", project.spec.name)

@@ -68,6 +68,16 @@ def cluster_spark(project: Project) -> SparkHome:
     return own_spark()
 
 
+def cluster_settings(project: Project) -> dict[str, str]:
+    """That Spark's own settings, as the profile amends them."""
+    return cluster_spark(project).defaults() | project.profile.spark.conf
+
+
+def cluster_connector(project: Project) -> list[Path]:
+    """The jars that a submitted job must bring along to read the profile's Kafka."""
+    return cluster_spark(project).connector(cluster_settings(project)) if project.profile.kafka else []
+
+
 def _inspect(folder: Path, place: str) -> SparkHome:
     core = next(filter(None, (_CORE.fullmatch(jar.name) for jar in folder.glob("jars/spark-core_*"))), None)
     if core is None:

@@ -25,7 +25,7 @@ from twintide.infra.report import Report, read_report
 from twintide.infra.service import LOOPBACK
 from twintide.infra.settings import application_name, extended, plain_settings, yarn_settings
 from twintide.infra.shipping import REPORT_KEY, is_endless, refuse_exposed_secrets, shipping_settings
-from twintide.infra.spark_home import cluster_spark
+from twintide.infra.spark_home import cluster_connector, cluster_settings, cluster_spark
 
 _APPLICATION = "from twintide.cli.driver import main\n\nmain()\n"
 
@@ -87,12 +87,12 @@ def submission(
     refuse_exposed_secrets(project)
     env, spark = submit_variables(project), cluster_spark(project)
     defaults = spark.defaults()
-    connector = spark.connector(defaults | profile.spark.conf) if profile.kafka else []
+    connector = cluster_connector(project)
     key = new_key(prepare(project).born())
     conf = {} if lasting else {REPORT_KEY: key}
     with ExitStack() as stack:
         if yarn:
-            hadoop = stack.enter_context(hadoop_client(project, env, defaults | profile.spark.conf))
+            hadoop = stack.enter_context(hadoop_client(project, env, cluster_settings(project)))
             urls = {each.kind: hadoop.upload(each.file) for each in package(project, spark, connector, tables=lasting)}
             settings = yarn_settings(project, defaults, connector, urls, cluster=mode == "cluster", endless=endless)
             settings = extended(settings, "spark.yarn.tags", [key, *[stream_tag(project)] * endless])

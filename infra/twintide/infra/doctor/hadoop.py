@@ -13,7 +13,7 @@ from twintide.infra.doctor.finding import REQUEST_SECONDS, Checks, Findings, ok,
 from twintide.infra.hadoop_conf import hadoop_variables, on_stack
 from twintide.infra.hadoop_jvm import asking, hadoop_jvm, logged_in
 from twintide.infra.java import find_java
-from twintide.infra.spark_home import cluster_spark
+from twintide.infra.spark_home import cluster_settings, cluster_spark
 
 _CHECK = "hadoop configuration"
 _NAME_IT = "Set spark.hadoop_conf in the profile, or HADOOP_CONF_DIR, to a copy of the cluster's configuration folder."
@@ -69,11 +69,7 @@ def _folders(project: Project) -> list[Path]:
 
 def _needs_default(project: Project) -> bool:
     """Whether the archive's URL leaves the NameNode to the configuration."""
-    return project.archive.startswith("hdfs:///") and "spark.hadoop.fs.defaultFS" not in spark_settings(project)
-
-
-def spark_settings(project: Project) -> dict[str, str]:
-    return cluster_spark(project).defaults() | project.profile.spark.conf
+    return project.archive.startswith("hdfs:///") and "spark.hadoop.fs.defaultFS" not in cluster_settings(project)
 
 
 @contextmanager
@@ -82,7 +78,7 @@ def hasty_client(project: Project, service: str) -> Iterator[tuple[Any, Any]]:
     find_java()
     _folders(project)
     with hadoop_jvm(cluster_spark(project).variables | hadoop_variables(project)) as jvm, asking(project, service):
-        conf = logged_in(jvm, spark_settings(project))
+        conf = logged_in(jvm, cluster_settings(project))
         failovers = {
             limit: max((servers.count(",") + 1 for servers in conf.getValByRegex(keys).values()), default=1)
             for limit, keys in _TWINS.items()

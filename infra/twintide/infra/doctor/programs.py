@@ -6,9 +6,8 @@ from importlib import metadata
 
 from twintide.core.project.folder import Project
 from twintide.infra.doctor.finding import Checks, Findings, failed, ok, unused, warning
-from twintide.infra.doctor.hadoop import spark_settings
 from twintide.infra.java import find_java, major_version
-from twintide.infra.spark_home import cluster_spark, own_spark
+from twintide.infra.spark_home import cluster_connector, cluster_spark, own_spark
 
 _CONNECTOR, _EXPECTATIONS = "kafka connector", "great expectations"
 _NEWEST_SPARK = 4
@@ -49,7 +48,7 @@ def _spark(project: Project) -> Findings:
 
 
 def _connector(project: Project) -> Findings:
-    if jars := cluster_spark(project).connector(spark_settings(project)):
+    if jars := cluster_connector(project):
         version = next(jar.parent.name for jar in jars if jar.name.startswith("spark-sql-kafka"))
         yield ok(_CONNECTOR, "Twintide brings it.", version)
     else:
