@@ -19,8 +19,8 @@ from twintide.core.protocol.publish import Recomputed
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece
 from twintide.core.state.reports import Finding, Override, Report
+from twintide.core.state.scan import read_rows
 from twintide.core.state.snapshot import Snapshot
-from twintide.core.state.tiles import read_rows
 
 log = logging.getLogger(__name__)
 Findings = Iterator[tuple[int, Finding]]

@@ -24,8 +24,9 @@ from twintide.core.protocol.pin import pin_of
 from twintide.core.protocol.publish import Recomputed
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tally
+from twintide.core.state.scan import in_periods
 from twintide.core.state.snapshot import Snapshot
-from twintide.core.state.tiles import TileWriter, in_periods
+from twintide.core.state.tiles import TileWriter
 
 Seen = Counter[tuple[int, int]]
 """How many records were read, by their `commit` in the archive and by period."""

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from twintide.core.state.parts import Bounds
-from twintide.core.state.tiles import comparable
+from twintide.core.state.scan import comparable
 
 Test = Callable[[Mapping[str, Bounds]], bool]
 

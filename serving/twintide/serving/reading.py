@@ -11,8 +11,8 @@ from twintide.core.kernel.periods import moment, period_ends, period_start
 from twintide.core.plan import Plan, rejects_name
 from twintide.core.state.manifest import EVER
 from twintide.core.state.parts import Piece, Tally
+from twintide.core.state.scan import comparable, read_rows
 from twintide.core.state.snapshot import Snapshot
-from twintide.core.state.tiles import comparable, read_rows
 from twintide.serving.answer import Answer, Gap, Position, Reason
 from twintide.serving.pruning import Test, everything
 

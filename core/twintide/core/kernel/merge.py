@@ -17,7 +17,8 @@ from twintide.core.engine import PERIOD, Connection, connect, run
 from twintide.core.plan import STATE, Plan, Relation
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tile
-from twintide.core.state.tiles import TileWriter, comparable, live_tiles, read_rows
+from twintide.core.state.scan import comparable, live_tiles, read_rows
+from twintide.core.state.tiles import TileWriter
 
 K = TypeVar("K", bound=Hashable)
 TASK_ROWS = 1_000_000

@@ -15,7 +15,8 @@ from twintide.core.plan import Plan, rejects_name
 from twintide.core.state.definitions import Definitions
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tally
-from twintide.core.state.tiles import TileWriter, in_periods
+from twintide.core.state.scan import in_periods
+from twintide.core.state.tiles import TileWriter
 
 CHUNK_ROWS = 1_000_000
 CHUNK_BYTES = 208 << 20
