@@ -8,6 +8,7 @@ import pytest
 from tests.protocol.example import event, project
 from twintide.core.kernel import merge
 from twintide.core.state import tiles
+from twintide.core.state.scan import read_rows
 
 VIEWS = {
     "sums": "SELECT k, v, count(*) AS n, sum(id) AS total FROM events GROUP BY ALL",
@@ -25,7 +26,7 @@ KEYS = {
 
 def state_rows(world, plan, piece):
     return [
-        Counter(tuple(row.values()) for row in tiles.read_rows(world.objects, [piece], number).to_pylist())
+        Counter(tuple(row.values()) for row in read_rows(world.objects, [piece], number).to_pylist())
         for number in range(len(plan.relations))
     ]
 
