@@ -16,6 +16,14 @@ class UsageError(TwintideError):
     exit_status = 2
 
 
+class Outage(TwintideError):
+    """A server can't be used for now. Jobs wait for it."""
+
+
+class Mishap(TwintideError):
+    """Work failed in a way that may not happen again. Jobs try a few times."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, or all of them when none is near."""
     known = sorted(choices)
