@@ -1,59 +1,103 @@
-"""Twintide, with its default settings on two cores. The time includes sealing and folding."""
+"""Twintide, with its default settings on two cores."""
 
-import os
 import shutil
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from threading import Event
+from typing import Any, Self
 from uuid import uuid4
 
-import happybase
-import pyarrow as pa
+import yaml
 from pyspark.sql import SparkSession
 
-from benchmarks.workload import PROJECT, Consume, check_rows
+from benchmarks.workload import Workload
+from tests.support.servers import drop_store
+from twintide.batch.run import run_batch
+from twintide.batch.scope import Request
 from twintide.cli.options import topics_of
-from twintide.core.compiler.project import compile_project
+from twintide.core.prepare import prepare
 from twintide.core.project.folder import Project, open_project
-from twintide.core.protocol.apply import apply
 from twintide.core.state.objects import open_objects
-from twintide.infra.service import LOOPBACK
-from twintide.infra.services.hbase import THRIFT_PORT
 from twintide.serving import Reader
 from twintide.spark.cluster import SparkCluster
 from twintide.spark.session import spark_session
 from twintide.streaming.job import Stream
 
-
-@contextmanager
-def engine() -> Iterator[Consume]:
-    with _project("none") as project, spark_session(project, "benchmark") as spark:
-        yield partial(_consume, spark)
+_LOCAL = {"archive": ".twintide/archive", "spark": {"master": "local[2]"}}
 
 
 @contextmanager
-def _project(topic: str) -> Iterator[Project]:
-    os.environ.update(BENCH_NAME=f"bench_{uuid4().hex[:8]}", BENCH_TOPIC=topic)
-    with TemporaryDirectory() as folder:
-        yield open_project(shutil.copytree(PROJECT, Path(folder, "signal")), "stack")
+def session() -> Iterator[SparkSession]:
+    with (
+        Twintide(Workload(Path(__file__).with_name("signal"), ()), "none") as empty,
+        spark_session(empty.project, "benchmark") as spark,
+    ):
+        yield spark
 
 
-def _consume(spark: SparkSession, topic: str, expected: Mapping[str, pa.Table]) -> float:
-    with _project(topic) as project, topics_of(project) as topics:
-        objects, compiled = open_objects(project.address), compile_project(project)
-        apply(objects, compiled.definitions, compiled.tables)
-        try:
-            cluster = SparkCluster(spark, project.address, project.archive, topics)
-            started = time.perf_counter()
-            Stream(objects, cluster, project.root, Event(), once=True).run()
-            seconds = time.perf_counter() - started
-            for view, right in expected.items():
-                check_rows(view, Reader.at(project.address).view(view).rows, right)
-        finally:
-            with closing(happybase.Connection(LOOPBACK, THRIFT_PORT)) as hbase:
-                hbase.delete_table(f"twintide_{project.spec.name}", disable=True)
-    return seconds
+class Twintide:
+    """From a topic to HBase; without a topic, from the workload's files on the embedded default."""
+
+    def __init__(self, workload: Workload, topic: str | None, profile: dict[str, Any] = _LOCAL) -> None:
+        self.root, self.name = Path(mkdtemp(prefix="twintide-bench-")), f"bench_{uuid4().hex[:8]}"
+        self.profile = "stack" if topic else None
+        shutil.copytree(workload.project / "views", self.root / "views")
+        spec = workload.spec | {"name": self.name, "profiles": {"stack": profile}}
+        source = spec["sources"][workload.source]
+        source |= {"kafka": {"topic": topic}} if topic else {"files": list(map(str, workload.files))}
+        (self.root / "twintide.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
+
+    def __enter__(self) -> Self:
+        prepare(self.project)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _reader.cache_clear()
+        if self.profile:
+            drop_store(self.name)
+        shutil.rmtree(self.root)
+
+    @property
+    def project(self) -> Project:
+        return open_project(self.root, self.profile)
+
+    @property
+    def reader(self) -> Reader:
+        return _reader(self)
+
+    def consume(self, spark: SparkSession) -> None:
+        """Sealing and folding are part of it."""
+        with self._cluster(spark) as cluster:
+            Stream(open_objects(self.project.address), cluster, self.root, Event(), once=True).run()
+
+    def follow(self, spark: SparkSession, stop: Event) -> None:
+        with self._cluster(spark) as cluster:
+            Stream(open_objects(self.project.address), cluster, self.root, stop, once=False).run()
+
+    def recompute(self, spark: SparkSession, days: tuple[date, date] | None = (date.min, date.max)) -> None:
+        """Without days, what is dirty."""
+        with self._cluster(spark) as cluster:
+            outcome = run_batch(open_objects(self.project.address), cluster, Request(days))
+        assert outcome.published and not outcome.problems
+
+    def row(self, view: str, key: dict[str, Any]) -> dict[str, Any] | None:
+        return next(iter(self.reader.view(view, where=key).rows.to_pylist()), None)
+
+    def check(self, workload: Workload) -> None:
+        for view in workload.views:
+            workload.check(view, self.reader.view(view).rows)
+
+    @contextmanager
+    def _cluster(self, spark: SparkSession) -> Iterator[SparkCluster]:
+        project = self.project
+        with topics_of(project) as topics:
+            yield SparkCluster(spark, project.address, project.archive, topics)
+
+
+@cache
+def _reader(deployment: Twintide) -> Reader:
+    return Reader.at(deployment.project.address)

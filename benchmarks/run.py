@@ -1,64 +1,46 @@
-"""Stream throughput from Kafka to HBase, beside the peers: `python -m benchmarks.run`, with the stack up."""
+"""Every measure beside its peers, with answers checked: `python -m benchmarks.run`, with Kafka and HBase up."""
 
-from collections.abc import Mapping
-from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
-from multiprocessing import get_context
-from statistics import median
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Annotated
-from uuid import uuid4
 
-import pyarrow as pa
 import typer
 
-from benchmarks.workload import drop_topic, generate, load_topic, oracle
-from twintide.cli.output import Format, show
-from twintide.infra.home import home
+from benchmarks import growth, live, recomputation, throughput
+from benchmarks.bench import Bench, open_bench
+from benchmarks.figures import FULL, QUICK, Figure, say
+from twintide.cli.output import Format, FormatOption, show
 
-ENGINES = {"twintide": "benchmarks.own", "hand-written": "benchmarks.handwritten"}
-WARM_UP_SECONDS = 45
-"""The JVM goes on compiling for about this long, however many runs that takes."""
-
-
-def _measure(name: str, topic: str, expected: Mapping[str, pa.Table], runs: int) -> list[float]:
-    with import_module(ENGINES[name]).engine() as consume:
-
-        def run(kind: str) -> float:
-            seconds: float = consume(topic, expected)
-            typer.echo(f"{name}, {kind}: {seconds:.1f} s, answers checked", err=True)
-            return seconds
-
-        warmed = 0.0
-        while warmed < WARM_UP_SECONDS:
-            warmed += run("warm-up")
-        return [run("timed") for _ in range(runs)]
+MEASURES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    "stream": throughput.from_kafka,
+    "files": throughput.from_files,
+    "freshness": live.freshness,
+    "sustained": live.sustained,
+    "batch": recomputation.whole,
+    "one-day": recomputation.one_day,
+    "growth": growth.growth,
+    "wide": lambda bench: chain(throughput.second_workload(bench), recomputation.second_workload(bench)),
+}
 
 
 def main(
-    events: int = 4_000_000,
-    subscribers: int = 200_000,
-    runs: int = 3,
-    engine: Annotated[list[str] | None, typer.Option(help=f"Any of {', '.join(ENGINES)}; by default all.")] = None,
+    measures: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(MEASURES)}; by default all.")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Small and cold, so no target is judged.")] = False,
+    format: FormatOption = Format.table,
 ) -> None:
-    typer.echo(f"Loading {events:,} events into Kafka.", err=True)
-    files, topic = generate(home() / "benchmarks", events, subscribers), f"bench-{uuid4().hex[:8]}"
-    expected, rates = oracle(files), {}
-    load_topic(files, topic)
-    try:
-        for name in engine or ENGINES:
-            # Each engine has a process, and so a JVM, of its own.
-            with ProcessPoolExecutor(1, get_context("spawn")) as child:
-                seconds = child.submit(_measure, name, topic, expected, runs).result()
-            rates[name] = [round(events / each) for each in seconds]
-    finally:
-        drop_topic(topic)
-    first = median(next(iter(rates.values())))
-    rows = [
-        {"engine": name, "events/s": round(median(each)), "least": min(each), "most": max(each)}
-        | {f"{next(iter(rates))} is": f"{first / median(each):.1f}x"}
-        for name, each in rates.items()
-    ]
-    show(Format.table, rows, rows)
+    """Fails on a wrong answer, and on a missed target."""
+    if unknown := set(measures or ()) - MEASURES.keys():
+        raise typer.BadParameter(f"There is no measure {min(unknown)}.")
+    figures = []
+    with open_bench(QUICK if quick else FULL) as bench:
+        for name in measures or MEASURES:
+            say(f"Measuring {name}.")
+            for figure in MEASURES[name](bench):
+                figures.append(figure.unjudged() if quick else figure)
+                say(" | ".join(figures[-1].row().values()))
+    rows = [figure.row() for figure in figures]
+    show(format, rows, rows)
+    raise typer.Exit(any(figure.missed for figure in figures))
 
 
 if __name__ == "__main__":

@@ -1,23 +1,20 @@
 """What an event costs on the stack's YARN: `python -m benchmarks.sizing`. Run it on an otherwise idle machine."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from uuid import uuid4
 
 import typer
 import yaml
 
-from benchmarks.workload import PROJECT, check_rows, drop_topic, generate, load_topic, oracle
-from tests.support.servers import FILES, drop_archive, drop_store
+from benchmarks.events import signal
+from benchmarks.own import Twintide
+from benchmarks.topics import new_topic
+from tests.support.servers import FILES, drop_archive
 from twintide.cli.output import Format, show
-from twintide.infra.home import home
 from twintide.infra.services.hdfs import web_json
-from twintide.serving import connect
 
 CHECKS = [
     {"expect": "column_values_to_not_be_null", "column": "msisdn"},
@@ -32,47 +29,44 @@ def _busy_seconds() -> float:
     return (user + nice + system + interrupts + soft) / os.sysconf("SC_CLK_TCK")
 
 
-def _submit(root: Path, *job: str, checks: bool = False) -> tuple[float, float]:
+def _submit(root: Path, *job: str) -> tuple[float, float]:
     """A job's elapsed and processor seconds."""
-    spec = yaml.safe_load((PROJECT / "twintide.yaml").read_text())
-    spec["sources"]["signals"]["checks"] = CHECKS if checks else []
-    (root / "twintide.yaml").write_text(yaml.safe_dump(spec | {"profiles": {}}, sort_keys=False))
     started, busy = time.perf_counter(), _busy_seconds()
     command = [sys.executable, "-m", "twintide.cli", "--profile", "stack", "submit", *job]
     subprocess.run(command, cwd=root, stdout=sys.stderr, check=True)
     return time.perf_counter() - started, _busy_seconds() - busy
 
 
+def _add_checks(root: Path) -> None:
+    spec = yaml.safe_load((root / "twintide.yaml").read_text())
+    spec["sources"]["signals"]["checks"] = CHECKS
+    (root / "twintide.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
+
+
 def main(events: int = 4_000_000) -> None:
-    files, name = generate(home() / "benchmarks", events), f"sizing_{uuid4().hex[:8]}"
-    os.environ.update(BENCH_NAME=name, BENCH_TOPIC=name)
-    everything = ("backfill", "--from", "1900-01-01", "--to", "2999-12-31")
-    load_topic(files, name)
-    try:
-        with TemporaryDirectory() as folder:
-            root = shutil.copytree(PROJECT, Path(folder, "signal"))
+    workload = signal(events)
+    with new_topic(workload.lines()) as topic, Twintide(workload, topic, {}) as own:
+        root = own.root
+        try:
             _submit(root, "upkeep")
             costs = {
                 "nothing to do": _submit(root, "upkeep"),
                 "stream": _submit(root, "stream", "--once"),
                 "batch": _submit(root, "batch"),
-                "backfill with checks": _submit(root, *everything, checks=True),
             }
-            reader = connect(root, "stack")
-            for view, right in oracle(files).items():
-                check_rows(view, reader.view(view).rows, right)
-            snapshot = reader.snapshot()
+            _add_checks(root)
+            costs["backfill with checks"] = _submit(root, "backfill", "--from", "1900-01-01", "--to", "2999-12-31")
+            own.check(workload)
+            snapshot = own.reader.snapshot()
             histories = map(snapshot.history, snapshot.definitions.views)
             pieces = (piece for history in histories for piece in snapshot.batch_pieces(history, history.entries))
             sizes = {
-                "input": sum(file.stat().st_size for file in files),
-                "archive": web_json(f"{FILES}/twintide/{name}?op=GETCONTENTSUMMARY")["ContentSummary"]["length"],
+                "input": sum(file.stat().st_size for file in workload.files),
+                "archive": web_json(f"{FILES}/twintide/{own.name}?op=GETCONTENTSUMMARY")["ContentSummary"]["length"],
                 "settled views": sum(tile.size for piece in pieces for tile in piece.tiles),
             }
-    finally:
-        drop_topic(name)
-        drop_store(name)
-        drop_archive(name)
+        finally:
+            drop_archive(own.name)
     idle = costs["nothing to do"][1]
     jobs = [
         {

@@ -1,10 +1,10 @@
-# The benchmark's project. The runner gives every run a name and a topic of its own.
-name: "${BENCH_NAME}"
+# The runner gives every copy of this project a name and a topic of its own.
+name: signal
 timezone: Asia/Shanghai
 
 sources:
   signals:
-    kafka: {topic: "${BENCH_TOPIC}"}
+    kafka: {topic: signals}
     format: json
     columns:
       event_id: bigint
@@ -18,8 +18,3 @@ sources:
       ip: varchar
     time: ts
     id: [event_id]
-
-profiles:
-  stack:
-    archive: .twintide/archive
-    spark: {master: "local[2]"}

@@ -1,0 +1,1 @@
+"""What Twintide is measured beside."""

@@ -1,0 +1,72 @@
+"""Batch runs: over everything, and over one dirty day."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import events
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure
+from benchmarks.own import Twintide
+from benchmarks.peers.spark import HandWritten
+from benchmarks.topics import Producer, new_topic
+from benchmarks.workload import Workload
+
+
+def whole(bench: Bench) -> Iterator[Figure]:
+    return _beside_spark(bench, "Batch run, archive to HBase", events.signal(bench.size.events))
+
+
+def second_workload(bench: Bench) -> Iterator[Figure]:
+    return _beside_spark(bench, "Batch run, the wide workload", events.wide(bench.size.events // 4))
+
+
+def _beside_spark(bench: Bench, what: str, workload: Workload) -> Iterator[Figure]:
+    def ours() -> float:
+        seconds = bench.own.time(own.recompute)
+        own.check(workload)
+        return seconds
+
+    def theirs() -> float:
+        seconds = bench.peer.time(peer.recompute)
+        peer.check(workload, "batch")
+        return seconds
+
+    with Twintide(workload, bench.topic(workload)) as own, HandWritten(workload, None) as peer:
+        bench.own.call(own.consume)
+        bench.peer.call(peer.archive)
+        times = bench.size.repeat("Twintide", ours), bench.size.repeat("Spark SQL", theirs)
+    yield Figure(what, "s", times[0], "Spark SQL", times[1], 3)
+
+
+def one_day(bench: Bench) -> Iterator[Figure]:
+    few, many = (_one_among(bench, days) for days in (3, 30))
+    yield Figure("Batch run for one dirty day among 30", "s", many, "among 3", few, 1 / 1.3)
+
+
+def _one_among(bench: Bench, days: int) -> list[float]:
+    """All the days arrive as one backlog and are settled. Before each run, a late event dirties the second."""
+    daily, numbers = bench.size.events // 10, count(1)
+    workload = events.signal(daily * days, hours=24 * days)
+
+    def run() -> float:
+        number = next(numbers)
+        event = {"event_id": -number, "ts": f"2026-03-03T12:00:00.{number:03}+08:00", "msisdn": "late"}
+        line = json.dumps(json.loads(next(workload.lines())) | event).encode()
+        Producer(topic).send_all([line])
+        with late.open("ab") as file:
+            file.write(line + b"\n")
+        bench.own.call(own.consume)
+        return bench.own.time(partial(own.recompute, days=None))
+
+    with new_topic(workload.lines()) as topic, Twintide(workload, topic) as own, TemporaryDirectory() as folder:
+        late = Path(folder, "late.txt")
+        bench.own.call(own.consume)
+        bench.own.call(own.recompute)
+        seconds = replace(bench.size, warm_up_seconds=bench.size.warm_up_seconds / 5).repeat(f"{days} days", run)
+        own.check(replace(workload, files=(*workload.files, late)))
+    return seconds

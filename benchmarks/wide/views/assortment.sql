@@ -1,0 +1,3 @@
+SELECT category, count(DISTINCT sku) AS products
+FROM sales
+GROUP BY ALL

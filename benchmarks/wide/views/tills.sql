@@ -1,0 +1,3 @@
+SELECT store, till, count(*) AS sales
+FROM sales
+GROUP BY ALL
