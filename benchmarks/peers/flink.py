@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import venv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -121,15 +121,19 @@ def _sink_type(kind: pa.DataType) -> str:
 def _query(sql: str) -> str:
     query = parsed(sql)
     columns = [each.unalias() for each in query.selects]
-    keys = ", ".join(each.sql("duckdb") for each in columns if not each.find(exp.AggFunc))
-    origin = " ".join(clause.sql() for clause in (query.find(exp.From), query.find(exp.Where)) if clause)
-    if query.find(exp.ArgMax):
-        # Flink has no arg_max, and its users keep each key's latest row.
-        ranked = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY ts DESC) AS place {origin}"
-        return f"SELECT {', '.join(each.find(exp.Column).name for each in columns)} FROM ({ranked}) WHERE place = 1"
-    text = f"SELECT {', '.join(each.sql('duckdb') for each in columns)} {origin} GROUP BY {keys}"
-    text = re.sub(r"DATE_TRUNC\('(\w+)', ts\)", r"FLOOR(ts TO \1)", text)
-    return re.sub(r"AVG\((\w+)\)", r"AVG(CAST(\1 AS DOUBLE))", text)
+    keys = _spelt(each for each in columns if not each.find(exp.AggFunc))
+    origin = " ".join(_spelt([clause]) for clause in (query.find(exp.From), query.find(exp.Where)) if clause)
+    if not query.find(exp.ArgMax):
+        return f"SELECT {_spelt(columns)} {origin} GROUP BY {keys}"
+    # Flink has no arg_max, and its users keep each key's latest row.
+    ranked = f"SELECT *, ROW_NUMBER() OVER (PARTITION BY {keys} ORDER BY ts DESC) AS place {origin}"
+    return f"SELECT {_spelt(each.find(exp.Column) for each in columns)} FROM ({ranked}) WHERE place = 1"
+
+
+def _spelt(nodes: Iterable[exp.Expression]) -> str:
+    text = ", ".join(node.sql("duckdb", identify=True) for node in nodes).replace('"', "`")
+    text = re.sub(r"DATE_TRUNC\('(\w+)', `ts`\)", r"FLOOR(ts TO \1)", text)
+    return re.sub(r"AVG\((\S+)\)", r"AVG(CAST(\1 AS DOUBLE))", text)
 
 
 def _check(workload: Workload, printed: Path) -> None:
