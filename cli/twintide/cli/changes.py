@@ -25,11 +25,11 @@ def apply(
     """Make the project's sources, tables and views live. A running stream takes them up."""
     from twintide.batch.suites import require_valid_checks
     from twintide.core.compiler.project import compile_project
+    from twintide.core.prepare import reach_store
     from twintide.core.protocol.apply import apply
-    from twintide.core.state.objects import open_objects
     from twintide.core.state.snapshot import read_snapshot
 
-    compiled, objects = compile_project(project), open_objects(project.address)
+    compiled, objects = compile_project(project), reach_store(project)
     require_valid_checks(compiled.definitions)
     before, after = read_snapshot(objects), apply(objects, compiled.definitions, compiled.tables, discard=yes)
     old, new = before.manifest.views, after.manifest.views

@@ -11,9 +11,15 @@ from twintide.core.state.objects import Objects, open_objects
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 
+def reach_store(project: Project) -> Objects:
+    """A store that is down at the start fails at once. Later requests wait out an outage."""
+    project.address.open().read_manifest()
+    return open_objects(project.address)
+
+
 def prepare(project: Project) -> Snapshot:
     """Apply the whole project where that is safe, and else only its reference tables."""
-    objects = open_objects(project.address)
+    objects = reach_store(project)
     if project.shipped:
         return _fill_if_empty(objects, replace(project, root=project.shipped))
     while not project.built_in and (snapshot := read_snapshot(objects)).manifest.definitions:
