@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 
 from twintide.cli.output import Format, show_rows
-from twintide.serving.render import csv_rows, engine, json_rows
+from twintide.serving.render import csv_rows, json_rows
+from twintide.serving.statements import engine
 
 
 def rows(sql, zone="Asia/Kathmandu"):

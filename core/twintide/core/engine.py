@@ -62,9 +62,10 @@ def _macros(zone: str) -> str:
     return f"{_FIRST_SHOWN} CREATE MACRO __step_back(instant, wall, start) AS {step_back}; {_BUCKETS} {_OVERRIDES}"
 
 
-def connect(zone: str, *, threads: int | None = None, files: bool = False) -> Connection:
+def connect(zone: str, *, threads: int | None = None, files: bool = False, optimize: bool = True) -> Connection:
     """A database whose settings are locked. Only with `files` can its SQL reach outside the process."""
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    config["enable_optimizer"] = optimize
     db = duckdb.connect(config={**config, "temp_directory": "", **({"threads": threads} if threads else {})})
     db.execute(
         f"SET GLOBAL timezone = {literal(zone)}; SET GLOBAL calendar = 'gregorian'; SET enable_progress_bar = false;"

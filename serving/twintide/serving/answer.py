@@ -1,13 +1,14 @@
 """An answer: rows, and how far they can be trusted."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from twintide.serving.render import json_rows
+from twintide.serving.render import json_arrays
 
 Reason = Literal["building", "expired", "lost", "failed", "stale"]
 
@@ -46,12 +47,17 @@ class Answer:
     zone: str
 
     def json(self) -> bytes:
+        return self.json_of([slice(None)])[0]
+
+    def json_of(self, spans: Sequence[slice]) -> list[bytes]:
+        """For each span, the answer with only those rows."""
         rest = {
             "settled": self.settled,
             "position": self.position.document(),
             "gaps": [g.document() for g in self.gaps],
         }
-        return b'{"rows": ' + json_rows(self.rows, self.zone) + b", " + json.dumps(rest)[1:].encode() + b"\n"
+        ending = json.dumps(rest)[1:].encode()
+        return [b'{"rows": %s, %s\n' % (rows, ending) for rows in json_arrays(self.rows, self.zone, spans)]
 
 
 def _iso(moment: datetime | None) -> str | None:

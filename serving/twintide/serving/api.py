@@ -1,23 +1,31 @@
 """The HTTP API."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
+from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 
 from twintide.core.errors import TwintideError, UsageError
 from twintide.core.syntax import MOST_BYTES
-from twintide.serving.reader import Reader
+from twintide.serving.lanes import Lanes
+from twintide.serving.reader import Reader, UnknownView
+from twintide.serving.selection import Selection
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 MOST_BODY_BYTES = 2 * MOST_BYTES
 _RESERVED = ("from", "to", "by", "grain", "limit")
+_LIMIT = TypeAdapter(NonNegativeInt)
+_VIEW_PARAMETERS = {
+    "parameters": [
+        {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}},
+        *({"name": n, "in": "query", "schema": {"type": "integer" if n == "limit" else "string"}} for n in _RESERVED),
+    ]
+}
 _Scalar = str | bool | int | float | None
 
 
@@ -33,26 +41,13 @@ def create_app(reader: Reader, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI
     app = FastAPI(title="Twintide", docs_url=None, redoc_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
 
-    @app.get("/v1/views/{name}")
-    def view(
-        request: Request,
-        name: str,
-        start: Annotated[str | None, Query(alias="from")] = None,
-        end: Annotated[str | None, Query(alias="to")] = None,
-        by: str | None = None,
-        grain: str | None = None,
-        limit: Annotated[int | None, Query(ge=0)] = None,
-    ) -> Response:
+    lanes = Lanes(reader.render)
+
+    @app.get("/v1/views/{name}", openapi_extra=_VIEW_PARAMETERS)
+    async def view(request: Request) -> Response:
         """A view's rows. Any other parameter is a column, and filters on it."""
-        if name.lower() not in map(str.lower, reader.snapshot().definitions.views):
-            raise HTTPException(404, f"There is no view {name}.")
-        given = request.query_params
-        where = {column: given.getlist(column) for column in given if column not in _RESERVED}
-        keys = [key.strip() for key in by.split(",")] if by else None
-        answer = reader.view(
-            name, where=where, start=start or None, end=end or None, by=keys, grain=grain or None, limit=limit
-        )
-        return Response(answer.json(), media_type="application/json")
+        rendered = await lanes.read(request.path_params["name"], _selection(request.query_params))
+        return Response(rendered, media_type="application/json")
 
     @app.post("/v1/query")
     async def query(request: Request) -> Response:
@@ -67,15 +62,27 @@ def create_app(reader: Reader, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI
         rendered = await run_in_threadpool(lambda: reader.query(question.sql, question.params).json())
         return Response(rendered, media_type="application/json")
 
-    for kind in (TwintideError, HTTPException, ValidationError, RequestValidationError):
+    for kind in (TwintideError, HTTPException, ValidationError):
         app.add_exception_handler(kind, _refusal)
     return app
+
+
+def _selection(given: QueryParams) -> Selection:
+    """Read by hand, since FastAPI's declared parameters would cost as much as the rest of a point read."""
+    where = tuple((column, tuple(given.getlist(column))) for column in given if column not in _RESERVED)
+    keys = tuple(key.strip() for key in by.split(",")) if (by := given.get("by")) else None
+    try:
+        limit = _LIMIT.validate_python(given["limit"]) if "limit" in given else None
+    except ValidationError as error:
+        raise UsageError(f"query.limit: {error.errors()[0]['msg']}.") from None
+    return Selection(where, given.get("from") or None, given.get("to") or None, keys, given.get("grain") or None, limit)
 
 
 def _refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code)
-    if isinstance(error, ValidationError | RequestValidationError):
+    if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return JSONResponse({"error": f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}."}, 400)
-    return JSONResponse({"error": str(error)}, 400 if isinstance(error, UsageError) else 503)
+    status = 404 if isinstance(error, UnknownView) else 400 if isinstance(error, UsageError) else 503
+    return JSONResponse({"error": str(error)}, status)

@@ -6,6 +6,7 @@ from twintide.core.engine import listed, quote
 from twintide.core.plan import Plan
 from twintide.core.state.parts import Correction, Coverage
 from twintide.serving.reading import Reading
+from twintide.serving.scope import sharing_buckets
 
 _ROUNDING = 1e-9
 """Floating-point sums depend on their order, and a difference this small is no correction."""
@@ -19,7 +20,7 @@ def diff_rows(reading: Reading, plan: Plan) -> pa.Table:
         correction = snapshot.objects.parts(Correction, [after.correction])[0]
     untouched = {period: entry for period, entry in after.entries.items() if period not in correction.periods}
     before = correction.before.but(entries=untouched | correction.before.entries)
-    periods = reading.sharing_buckets(plan, correction.periods)
+    periods = sharing_buckets(snapshot, plan, correction.periods)
 
     def rows(coverage: Coverage) -> str:
         speed = [piece.within(periods) for piece in snapshot.speed_pieces(plan.name, correction.speed, coverage)]

@@ -1,27 +1,33 @@
 """The Python client."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from twintide.core.engine import cause
-from twintide.core.errors import TwintideError
+from twintide.core.errors import TwintideError, UsageError
 from twintide.core.project.folder import open_project
+from twintide.core.state.cache import Cache
 from twintide.core.state.objects import Missing, Objects
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 from twintide.core.store.address import Address
 from twintide.serving.answer import Answer
 from twintide.serving.diff import diff_rows
-from twintide.serving.reading import Reading
-from twintide.serving.render import engine
-from twintide.serving.rows import Selection, view_rows
+from twintide.serving.reading import Reading, answer
+from twintide.serving.rows import view_rows
+from twintide.serving.selection import Selection
 from twintide.serving.sql import Parameters, run_sql
+from twintide.serving.statements import engine
 from twintide.serving.status import reject_rows
 
+T = TypeVar("T")
+
 CACHE_BYTES = 512 << 20
+_QUERY_BYTES = 16 << 20
 _MOST_TRIES = 3
 
 
@@ -30,11 +36,20 @@ def connect(project: str | Path | None = None, profile: str | None = None) -> "R
     return Reader.at(open_project(project, profile).address)
 
 
+class UnknownView(UsageError):
+    """The applied project has no view of that name."""
+
+
+class QueryFailed(TwintideError):
+    """The engine failed on the rows that were asked for."""
+
+
 class Reader:
     """Each call answers from the newest commit, and from that commit alone."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
+        self._latest: tuple[Snapshot, Cache] | None = None
 
     @classmethod
     def at(cls, address: Address) -> Self:
@@ -57,13 +72,35 @@ class Reader:
         limit: int | None = None,
     ) -> Answer:
         """A view's rows. `where` gives a column one value or a list; `end` is excluded, unless it is a date."""
-        texts = {
-            column: list(map(str, value if isinstance(value, list | tuple | set) else [value]))
+        texts = tuple(
+            (column, tuple(map(str, value if isinstance(value, list | tuple | set) else [value])))
             for column, value in (where or {}).items()
-        }
+        )
         first, last = (None if bound is None else str(bound) for bound in (start, end))
-        selection = Selection(texts, first, last, [by] if isinstance(by, str) else by, grain, limit)
-        return self._answer(lambda reading: view_rows(reading, reading.snapshot.plan(name), selection))
+        keys = None if by is None else (by,) if isinstance(by, str) else tuple(by)
+        selection = Selection(texts, first, last, keys, grain, limit)
+        (shared,) = self._read(lambda snapshot, queries: view_rows(snapshot, queries, snapshot.plan(name), [selection]))
+        return replace(shared.answer, rows=shared.answer.rows[shared.spans[0]])
+
+    def render(self, name: str, selections: Sequence[Selection]) -> list[bytes | TwintideError]:
+        """The JSON of several reads of a view, for little more than the cost of one. Each fails on its own."""
+
+        def render(snapshot: Snapshot, queries: Cache) -> list[bytes | TwintideError]:
+            if name.lower() not in map(str.lower, snapshot.definitions.views):
+                raise UnknownView(f"There is no view {name}.")
+            rendered: dict[int, bytes] = {}
+            for shared in view_rows(snapshot, queries, snapshot.plan(name), selections):
+                rendered.update(zip(shared.spans, shared.answer.json_of(list(shared.spans.values())), strict=True))
+            return [rendered[number] for number in range(len(selections))]
+
+        try:
+            return self._read(render)
+        except TwintideError as error:
+            # Other errors are the store's or the name's, and so everyone's.
+            if len(selections) == 1 or type(error) not in (UsageError, QueryFailed):
+                return [error] * len(selections)
+        half = len(selections) // 2
+        return self.render(name, selections[:half]) + self.render(name, selections[half:])
 
     def diff(self, view: str) -> Answer:
         """What the last batch run that covered the view corrected."""
@@ -79,16 +116,25 @@ class Reader:
         return snapshot
 
     def _answer(self, rows: Callable[[Reading], pa.Table]) -> Answer:
+        def read(snapshot: Snapshot, _: Cache) -> Answer:
+            with engine(snapshot.definitions.zone).cursor() as db:
+                db.begin()
+                reading = Reading(snapshot, db)
+                return answer(snapshot, rows(reading), reading.scopes)
+
+        return self._read(read)
+
+    def _read(self, read: Callable[[Snapshot, Cache], T]) -> T:
+        """Read from the newest snapshot, with a cache that lasts as long as its manifest does."""
         tries = 0
         while True:
-            snapshot = self.snapshot()
+            snapshot, latest = self.snapshot(), self._latest
+            if latest is None or latest[0].manifest != snapshot.manifest:
+                latest = self._latest = snapshot, Cache(_QUERY_BYTES)
             try:
-                with engine(snapshot.definitions.zone).cursor() as db:
-                    db.begin()
-                    reading = Reading(snapshot, db)
-                    return reading.answer(rows(reading))
+                return read(*latest)
             except duckdb.Error as error:
-                raise TwintideError(f"The query failed: {cause(error)}") from None
+                raise QueryFailed(f"The query failed: {cause(error)}") from None
             except Missing:
                 # Garbage collection has overtaken the snapshot. If newer ones have holes too, the store is damaged.
                 if (tries := tries + 1) == _MOST_TRIES:

@@ -2,21 +2,15 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from twintide.core.engine import Connection, connect, listed, literal, run
+from twintide.core.engine import listed, literal
+from twintide.serving.statements import FEW_ROWS, first_column, select
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_floating)
-
-
-@cache
-def engine(zone: str) -> Connection:
-    """The process's database for reading in a zone. Each use takes a cursor of its own."""
-    return connect(zone)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -62,13 +56,15 @@ def _object(names: Sequence[str], values: Sequence[str]) -> str:
     return f"""concat('{{', {listed(f"{label}, {value}" for label, value in zip(labels, values, strict=True))}, '}}')"""
 
 
+def _numbered(rows: pa.Table) -> dict[str, pa.Table]:
+    return {"result": rows.rename_columns([f"c{n}" for n in range(rows.num_columns)])}
+
+
 def _select(
-    rows: pa.Table, zone: str, each: Callable[[str, pa.DataType], str], whole: Callable[[Any], str]
+    rows: pa.Table, zone: str, each: Callable[[str, pa.DataType], str], whole: Callable[[Sequence[str]], str]
 ) -> pa.Table:
-    names = [f"c{n}" for n in range(rows.num_columns)]
-    columns = [each(name, field.type) for name, field in zip(names, rows.schema, strict=True)]
-    with engine(zone).cursor() as db:
-        return run(db, f"SELECT {whole(columns)} FROM result", result=rows.rename_columns(names))
+    columns = [each(f"c{n}", field.type) for n, field in enumerate(rows.schema)]
+    return select(zone, f"SELECT {whole(columns)} FROM result", _numbered(rows))
 
 
 def joined(lines: pa.ChunkedArray, separator: bytes) -> bytes:
@@ -77,12 +73,26 @@ def joined(lines: pa.ChunkedArray, separator: bytes) -> bytes:
     return separator.join(each[0].as_py() for each in whole)
 
 
-def json_rows(rows: pa.Table, zone: str) -> bytes:
-    """An array of objects. Numbers keep all their digits, and times carry the zone's offset."""
+@lru_cache(maxsize=64)
+def _objects_sql(columns: tuple[str, ...], kinds: tuple[pa.DataType, ...]) -> str:
     names: list[str] = []
-    for name in rows.column_names:
+    for name in columns:
         names.append(next(each for n in range(len(names) + 1) if (each := f"{name}_{n}" if n else name) not in names))
-    return b"[" + joined(_select(rows, zone, _json, lambda values: _object(names, values))[0], b", ") + b"]"
+    return f"SELECT {_object(names, [_json(f'c{n}', kind) for n, kind in enumerate(kinds)])} FROM result"
+
+
+def json_arrays(rows: pa.Table, zone: str, spans: Sequence[slice]) -> list[bytes]:
+    """Each span of rows as an array of objects. Numbers keep all their digits, and times carry the zone's offset."""
+    sql = _objects_sql(tuple(rows.column_names), tuple(rows.schema.types))
+    if rows.num_rows <= FEW_ROWS:
+        texts = first_column(zone, sql, _numbered(rows))
+        return [f"[{', '.join(texts[span])}]".encode() for span in spans]
+    objects = select(zone, sql, _numbered(rows))[0]
+    return [b"[" + joined(objects[span], b", ") + b"]" for span in spans]
+
+
+def json_rows(rows: pa.Table, zone: str) -> bytes:
+    return json_arrays(rows, zone, [slice(None)])[0]
 
 
 def text_rows(rows: pa.Table, zone: str) -> pa.Table:

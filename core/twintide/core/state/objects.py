@@ -1,10 +1,8 @@
 """Immutable objects: their keys, their format version, and a cache that never needs invalidating."""
 
 import secrets
-import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,6 +10,7 @@ import pyarrow as pa
 
 from twintide.core.errors import TwintideError
 from twintide.core.model import Model
+from twintide.core.state.cache import Cache
 from twintide.core.store.address import Address
 from twintide.core.store.base import Store
 
@@ -23,6 +22,7 @@ _STAMP = b"TWTD" + FORMAT.to_bytes(4, "big")
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 M = TypeVar("M", bound=Model)
+V = TypeVar("V")
 
 
 class Missing(TwintideError):
@@ -78,9 +78,7 @@ class Objects:
     def __init__(self, store: Store, cache_bytes: int = 64 << 20, clock: Callable[[], int] = now) -> None:
         self.store = store
         self.clock = clock
-        self._room = cache_bytes
-        self._cache: OrderedDict[str, tuple[Any, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self.cache = Cache(cache_bytes)
 
     def write(self, part: Model, born: int) -> str:
         return self.write_all({0: part}, born)[0]
@@ -95,28 +93,35 @@ class Objects:
         return kind() if key is None else self.parts(kind, [key])[0]
 
     def parts(self, kind: type[M], keys: Iterable[str]) -> list[M]:
-        # Decoded JSON takes several times the room of its text.
-        return self._read(keys, lambda stored: (load_model(kind, stored), 8 * len(stored)))
+        return self.read(keys, "part", lambda _, stored: _part(kind, stored))
+
+    def prefetch(self, kinds: Mapping[str, type[Model]]) -> None:
+        """Get parts of several kinds in one request, so that asking for each needs none."""
+        self.read(kinds, "part", lambda key, stored: _part(kinds[key], stored))
 
     def rows(self, keys: Iterable[str]) -> list[pa.Table]:
-        return self._read(keys, lambda stored: ((rows := load_rows(stored)), rows.get_total_buffer_size() + 2048))
+        return self.read(keys, "rows", lambda _, stored: ((rows := load_rows(stored)), room_of(rows)))
 
-    def _read(self, keys: Iterable[str], decode: Callable[[bytes], tuple[Any, int]]) -> list[Any]:
-        keys = list(keys)
-        with self._lock:
-            found = {key: self._cache[key] for key in keys if key in self._cache}
-        if wanted := set(keys) - found.keys():
-            found |= {key: decode(stored) for key, stored in self.store.get(wanted).items()}
-            for key in wanted - found.keys():
+    def read(self, keys: Iterable[str], form: Hashable, decode: Callable[[str, bytes], tuple[V, int]]) -> list[V]:
+        """Objects in the form that `decode` gives them, along with the bytes that each takes. `form` names it."""
+
+        def fetch(missing: set[tuple[str, Hashable]]) -> dict[tuple[str, Hashable], tuple[V, int]]:
+            wanted = {key for key, _ in missing}
+            stored = self.store.get(wanted)
+            for key in wanted - stored.keys():
                 raise Missing(f"The store has no object {key}, though the manifest names it.")
-        with self._lock:
-            for key, entry in found.items():
-                if self._cache.pop(key, None) is None:
-                    self._room -= entry[1]
-                self._cache[key] = entry
-            while self._room < 0:
-                self._room += self._cache.popitem(last=False)[1][1]
-        return [found[key][0] for key in keys]
+            return {(key, form): decode(key, stored[key]) for key in wanted}
+
+        return self.cache.many([(key, form) for key in keys], fetch)
+
+
+def _part(kind: type[M], stored: bytes) -> tuple[M, int]:
+    # Decoded JSON takes several times the room of its text.
+    return load_model(kind, stored), 8 * len(stored)
+
+
+def room_of(rows: "pa.Table | pa.RecordBatch") -> int:
+    return int(rows.get_total_buffer_size()) + 2048
 
 
 @cache

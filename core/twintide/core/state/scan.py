@@ -1,6 +1,6 @@
 """Reading state rows back from tiles."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,6 +43,10 @@ def read_rows(
     for (piece, tile), rows in zip(chosen, objects.rows(tile.key for _, tile in chosen), strict=True):
         low, high, _ = tile.bounds[PERIOD]
         tables.append(rows if low == high else in_periods(rows, piece.periods))
+    return concatenated(tables)
+
+
+def concatenated(tables: Sequence[pa.Table]) -> "pa.Table | None":
     if not tables:
         return None
     # An engine labels instants with its own zone, which says nothing about their values; empty states have no type.

@@ -1,0 +1,89 @@
+"""Running the reader's own SQL over Arrow tables.
+
+Over few rows, nearly all of a query's time goes into parsing, binding and optimizing it. Such a query is prepared
+once, over tables whose rows are exchanged. DuckDB keeps that plan only where its optimizer is off.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from twintide.core.engine import Connection, connect, run
+
+T = TypeVar("T")
+Tables = Mapping[str, pa.Table]
+
+FEW_ROWS = 10_000
+_MOST_STATEMENTS = 128
+_MOST_IDLE = 4
+_MOST_CHARACTERS = 1 << 15
+
+
+@cache
+def engine(zone: str) -> Connection:
+    """The process's database for reading in a zone. Each use takes a cursor of its own."""
+    return connect(zone)
+
+
+@cache
+def _plain_engine(zone: str) -> Connection:
+    return connect(zone, threads=1, optimize=False)
+
+
+def select(zone: str, sql: str, tables: Tables) -> pa.Table:
+    """The SQL must not depend on the clock, nor need the optimizer to choose its joins."""
+    if sum(table.num_rows for table in tables.values()) <= FEW_ROWS:
+        return _prepared(zone, sql, tables, lambda db, call: db.sql(call).to_arrow_table())
+    with engine(zone).cursor() as db:
+        return run(db, sql, **tables)
+
+
+def first_column(zone: str, sql: str, tables: Tables) -> list[Any]:
+    """Over few rows, this takes a third of the time of a result in Arrow."""
+    return [row[0] for row in _prepared(zone, sql, tables, lambda db, call: db.execute(call).fetchall())]
+
+
+class _Slot:
+    """A table for DuckDB, whose rows can change while its schema stays."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self.rows: pa.Table = None
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.rows.__arrow_c_stream__(requested_schema)
+
+
+class _Statement:
+    def __init__(self, zone: str, sql: str, tables: Tables) -> None:
+        self.db = _plain_engine(zone).cursor()
+        self.slots = {name: _Slot(table.schema) for name, table in tables.items()}
+        for name, slot in self.slots.items():
+            self.db.register(name, slot)
+        self.db.execute(f"PREPARE statement AS {sql}")
+        (self.call,) = self.db.extract_statements("EXECUTE statement")
+
+
+@lru_cache(maxsize=_MOST_STATEMENTS)
+def _idle(_zone: str, _sql: str, _schemas: tuple[tuple[str, bytes], ...]) -> list[_Statement]:
+    return []
+
+
+def _prepared(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
+    """A statement serves one thread at a time, and one that fails isn't used again."""
+    schemas = tuple((name, table.schema.serialize().to_pybytes()) for name, table in tables.items())
+    idle = _idle(zone, sql, schemas) if len(sql) <= _MOST_CHARACTERS else []
+    try:
+        statement = idle.pop()
+    except IndexError:
+        statement = _Statement(zone, sql, tables)
+    for name, slot in statement.slots.items():
+        slot.rows = tables[name]
+    result = fetch(statement.db, statement.call)
+    for slot in statement.slots.values():
+        slot.rows = None
+    if len(idle) < _MOST_IDLE:
+        idle.append(statement)
+    return result
