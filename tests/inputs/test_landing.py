@@ -29,7 +29,7 @@ class Folder:
 
     def read(self, complete=False):
         if self.restarts:
-            self.landing = Landing(self.landing.place, self.landing.source, dict(self.landing.ledger.files))
+            self.landing = Landing(self.landing.place, self.landing.source, dict(self.landing.files))
         rows = [row for table in self.landing.read(complete=complete) for row in table.to_pylist()]
         return [f"{row['origin'][3:]}:{row['position']} {row['value'].decode()}" for row in rows]
 

@@ -9,8 +9,13 @@ _one_engine = cache(connect)
 
 @pytest.fixture
 def simulated(monkeypatch):
-    """Short folds, so that a short run has many; and one engine for all actors, since only one runs at a time."""
+    """Short folds and pages, so that a short run has many; and one engine, since only one actor runs at a time."""
     monkeypatch.setattr("twintide.core.protocol.fold.FAN_IN", 3)
     monkeypatch.setattr("twintide.core.protocol.compact.FAN_IN", 2)
+    monkeypatch.setattr("twintide.core.state.pages.ROOT_ENTRIES", 1)
+    monkeypatch.setattr("twintide.core.state.pages.PAGE_ENTRIES", 2)
+    monkeypatch.setattr("twintide.core.protocol.fold.BACKLOG_LINKS", 1)
+    monkeypatch.setattr("twintide.core.protocol.limits.MOST_TILES", 3)
+    monkeypatch.setattr("twintide.core.protocol.bases.FAN_IN", 2)
     monkeypatch.setattr("twintide.core.kernel.run.connect", _one_engine)
     monkeypatch.setattr("twintide.core.kernel.merge.connect", _one_engine)

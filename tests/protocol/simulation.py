@@ -262,8 +262,8 @@ class Simulation:
             collect(objects, cluster)
         manifest = read_snapshot(objects).manifest
         assert (manifest.speed, manifest.sealed, manifest.pin) == ((), manifest.head, None), "work is left over"
-        # Each pass leaves its own list behind, for the next but one.
-        assert len({*witness.objects, *cluster.files} - witness.named()) <= 2, "garbage is left"
+        # Each pass leaves its own lists behind, for the next but one.
+        assert len({*witness.objects, *cluster.files} - witness.named()) <= 5, "garbage is left"
         lost = manifest.sources["events"].gaps
         for view, answer in witness.audit(views).items():
             assert answer.settled != bool(lost), "the answer never settles"

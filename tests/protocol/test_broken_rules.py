@@ -72,11 +72,13 @@ BREAKS = {
     "an edited view gets new state": Break(
         apply._switch, "state.fingerprint != fingerprint", "False", ("edit",), WRONG, seed=2
     ),
-    "a new view is building": Break(Snapshot.building, "history.cut(period) < since", "False", ("edit",), WRONG),
+    "a new view is building": Break(
+        Snapshot.building, "return (periods & behind) |", "return set() &", ("edit",), WRONG
+    ),
     "each period has its own cut": Break(
-        Coverage.cut,
-        "entry.cut if entry else self.whole_cut",
-        "max((each.cut for each in self.entries.values()), default=0)",
+        Coverage._cut,
+        "cuts.get(period, self.whole_cut)",
+        "self.newest_cut",
         ("backfill",),
         WRONG,
     ),
@@ -107,8 +109,8 @@ BREAKS = {
     ),
     "the floor stays below a live pin": Break(
         collect._raise_floor,
-        "min(now - GRACE_MS, pin.born)",
-        "now - GRACE_MS",
+        "min(floor, pin.born)",
+        "floor",
         ("collect", "jump"),
         "no progress",
         seed=4,

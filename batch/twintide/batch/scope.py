@@ -7,7 +7,7 @@ from datetime import date
 from twintide.core.errors import TwintideError
 from twintide.core.kernel.periods import moment
 from twintide.core.plan import rejects_name
-from twintide.core.state.parts import ArchiveFile
+from twintide.core.state.catalog import ArchiveFile
 from twintide.core.state.snapshot import Snapshot
 
 
@@ -39,18 +39,22 @@ def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) ->
     """`sealed` is a later snapshot, in which every commit up to the pinned cut is sealed."""
     definitions = pinned.definitions
     plans = [plan for plan in definitions.plans(source) if plan.name in request.views or not request.views]
-    files = tuple(file for file in sealed.catalog(source).files if file.last <= pinned.manifest.head)
+    catalog = sealed.catalog(source)
+
+    def within_cut(files: Iterable[ArchiveFile]) -> tuple[ArchiveFile, ...]:
+        return tuple(file for file in files if file.last <= pinned.manifest.head)
+
     holes = [gap for gap in sealed.manifest.sources[source].gaps if gap.kind == "unsealed" and not gap.accepted]
     clock = definitions.clock(source)
-    if plans and (any(file.clock != clock for file in files) or any(gap.clock != clock for gap in holes)):
+    if plans and (within_cut(catalog.off_clock(clock)) or any(gap.clock != clock for gap in holes)):
         if holes:
             raise TwintideError(
                 f"The times of {source} are read differently now, so all of it must be rebuilt. {holes[0].detail} "
                 f"To rebuild without them, run `twintide accept-gap {source} --recompute`."
             )
-        return Work(source, files, None)
+        return Work(source, within_cut(catalog.files), None)
 
-    known = pinned.tallies(rejects_name(source)).keys()
+    known = pinned.periods(rejects_name(source))
     failed = known & pinned.held(source).keys()
     if request.days:
         first, last = request.days
@@ -69,7 +73,7 @@ def choose(pinned: Snapshot, sealed: Snapshot, source: str, request: Request) ->
     periods = {
         view: kept for view, asked in wanted.items() if (kept := computable(pinned, source, view, asked & needed))
     }
-    read = tuple(file for file in files if not needed.isdisjoint(file.periods))
+    read = within_cut(catalog.holding(needed))
     return Work(source, read, periods, frozenset(incomplete), frozenset(touched - retained))
 
 

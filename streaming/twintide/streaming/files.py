@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import filterfalse, takewhile
 from pathlib import Path
@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from twintide.core.archive import archive_name, spooling
 from twintide.core.cluster import Cluster
-from twintide.core.errors import TwintideError
+from twintide.core.errors import TwintideError, counted
 from twintide.core.inputs.files import ProjectFiles, is_url
-from twintide.core.inputs.landing import Landing
+from twintide.core.inputs.landing import RENAME_SECONDS, Landing
 from twintide.core.kernel.run import chunks, gather
 from twintide.core.protocol.commit import Writer
+from twintide.core.protocol.limits import MOST_GAPS
 from twintide.core.state.manifest import Gap, Manifest
 from twintide.core.state.parts import Ledger
 from twintide.streaming.tasks import source_task
@@ -30,8 +31,16 @@ class FileFeed:
         spec = snapshot.definitions.sources[source]
         _require_visible(root, source, filterfalse(is_url, spec.files))
         self._writer, self._cluster, self._source = writer, cluster, source
-        self._ledger = snapshot.objects.part(Ledger, snapshot.manifest.sources[source].ledger)
-        self.landing = Landing(ProjectFiles(root, cluster.hadoop_files()), spec, dict(self._ledger.files))
+        objects = snapshot.objects
+        self._ledger = objects.part(Ledger, snapshot.manifest.sources[source].ledger)
+        since = objects.clock() // 1000 - RENAME_SECONDS
+        self.landing = Landing(
+            ProjectFiles(root, cluster.hadoop_files()),
+            spec,
+            dict(self._ledger.find(objects, lambda digest: digest.spans["seen"][1] >= since)),
+            lambda names: self._ledger.pick(objects, names),
+            lambda: objects.clock() / 1000,
+        )
 
     def commits(self, *, complete: bool) -> Iterator[int]:
         """Commit what is new, in bounded steps, and yield each one's number of records."""
@@ -51,13 +60,13 @@ class FileFeed:
             )
 
         known = {gap.detail: gap for gap in snapshot.manifest.sources[source].gaps if gap.kind == "stopped"}
-        stopped = set(self.landing.stopped.values())
-        ledger = self.landing.ledger
-        if ledger == self._ledger and stopped == known.keys():
+        stopped = _briefly(sorted(set(self.landing.stopped.values())))
+        if not self.landing.changes and stopped == known.keys():
             return 0
         for why in sorted(stopped - known.keys()):
             log.warning("%s", why)
             known[why] = Gap(kind="stopped", detail=why, noticed=snapshot.objects.clock())
+        ledger = self._ledger.changed(snapshot.objects, born, self.landing.changes)
         key = snapshot.objects.write(ledger, born)
 
         def advance(manifest: Manifest) -> Manifest:
@@ -66,6 +75,7 @@ class FileFeed:
 
         records = self._writer.commit(pieces, born, {}, {source: name}, advance)
         self._ledger = ledger
+        self.landing.changes.clear()
         return records
 
     def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
@@ -79,6 +89,13 @@ class FileFeed:
             if parts := list(map(spool, chunks(within_room()))):
                 self._cluster.add_file(parts, name)
         return bool(parts)
+
+
+def _briefly(reasons: Sequence[str]) -> set[str]:
+    """The manifest has no room for a folder full of bad files."""
+    if len(reasons) <= MOST_GAPS:
+        return set(reasons)
+    return {*reasons[:MOST_GAPS], f"{counted(len(reasons) - MOST_GAPS, 'more file')} can't be read on."}
 
 
 def _require_visible(root: Path, source: str, patterns: Iterable[str]) -> None:

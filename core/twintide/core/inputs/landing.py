@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
@@ -12,10 +12,12 @@ import pyarrow as pa
 from twintide.core.inputs.files import Files, Stat
 from twintide.core.inputs.records import Unreadable, read_records
 from twintide.core.project.spec import Source
-from twintide.core.state.parts import Ledger, Progress
+from twintide.core.state.parts import Progress
 
 QUIET_SECONDS = 10
 """How long a running stream waits before it takes a last line that has no line end."""
+RENAME_SECONDS = 86_400
+"""For how long a file that is gone is recognised under another name. Under its own, it is for ever."""
 _DIGESTED = 4096
 
 
@@ -39,18 +41,22 @@ class Landing:
     place: Files
     source: Source
     files: dict[str, Progress]
+    """Those that are there, and those that went lately."""
+    recall: Callable[[Collection[str]], Mapping[str, Progress]] = lambda _: {}
+    """Looks names up among all that were ever committed."""
+    clock: Callable[[], float] = time.time
     stopped: dict[str, str] = field(default_factory=dict)
     """Why each file that can't be read on was stopped."""
+    changes: dict[str, Progress | None] = field(default_factory=dict)
+    """What has happened to `files` since this was last cleared."""
     _finished: dict[str, Stat] = field(default_factory=dict)
-
-    @property
-    def ledger(self) -> Ledger:
-        return Ledger(files=dict(self.files))
 
     def read(self, *, complete: bool) -> Iterator[pa.Table]:
         """The records that are new. At each table, `files` includes it."""
         stats = self.place.stats(self.source.files)
         self.stopped = {name: why for name, why in self.stopped.items() if name in stats}
+        self._finished = {name: stat for name, stat in self._finished.items() if name in stats}
+        self._note_presence(stats)
         changed = [name for name, stat in stats.items() if self._finished.get(name) != stat]
         self._follow_renames(changed, set(stats))
         for name in changed:
@@ -68,6 +74,24 @@ class Landing:
                 if quiet:
                     self._finished[name] = stats[name]
 
+    def _note(self, name: str, progress: Progress | None) -> None:
+        if self.files.get(name) != progress:
+            self.changes[name] = progress
+        if progress:
+            self.files[name] = progress
+        else:
+            del self.files[name]
+
+    def _note_presence(self, present: Collection[str]) -> None:
+        now = int(self.clock())
+        if unknown := [name for name in present if name not in self.files and name not in self.changes]:
+            self.files |= self.recall(unknown)
+        for name, progress in list(self.files.items()):
+            if (name in present) == bool(progress.missed):
+                self._note(name, progress.but(missed=0 if name in present else now))
+            elif progress.missed and now - progress.missed > RENAME_SECONDS and name not in self.changes:
+                del self.files[name]
+
     def _read_file(self, name: str, *, complete: bool) -> Iterator[pa.Table]:
         with self.place.open(name) as file:
             progress = self.files.get(name, Progress())
@@ -77,7 +101,7 @@ class Landing:
                     "Restore it, or give it a new name to have it read from its start."
                 )
             for records, moved in read_records(file, name, self.source, progress, complete=complete):
-                self.files[name] = moved.but(**_digests(file, moved.offset))
+                self._note(name, moved.but(**_digests(file, moved.offset)))
                 yield records
 
     def _follow_renames(self, changed: list[str], present: set[str]) -> None:
@@ -90,8 +114,9 @@ class Landing:
         for name in strangers:
             if old := self._match(name, orphans):
                 moves[name] = orphans.pop(old)
-                del self.files[old]
-        self.files |= moves
+                self._note(old, None)
+        for name, progress in moves.items():
+            self._note(name, progress.but(missed=0))
 
     def _match(self, name: str, candidates: Mapping[str, Progress | None]) -> str | None:
         """Of the candidates that the file continues, the one that had got furthest."""

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from twintide.core.errors import UsageError, counted
 from twintide.core.plan import rejects_name
+from twintide.core.protocol.limits import within_limit
 from twintide.core.protocol.swap import Conflict, new_id, require, swap
 from twintide.core.state.definitions import Definitions
 from twintide.core.state.manifest import Manifest, SourceState, ViewState
@@ -32,7 +33,7 @@ def _require_rebuildable(snapshot: Snapshot, definitions: Definitions) -> None:
     for name, old in snapshot.definitions.views.items():
         new = definitions.views.get(name)
         if new is None or new.fingerprint(definitions.zone) != snapshot.manifest.views[name].fingerprint:
-            periods = snapshot.tallies(name).keys()
+            periods = snapshot.periods(name)
             if lost := periods - snapshot.retained(old.source, periods):
                 raise UsageError(
                     f"This edit would cost the view {name} {counted(len(lost), 'period')} whose raw records have "
@@ -71,4 +72,5 @@ def _switch(old: str | None, new: str, definitions: Definitions, manifest: Manif
     for source in definitions.sources:
         gaps = tuple(gap.under(definitions.clock(source)) for gap in sources[source].gaps)
         sources[source] = sources[source].but(gaps=gaps)
-    return manifest.but(store=manifest.store or new_id(), definitions=new, sources=sources, views=views)
+    switched = manifest.but(store=manifest.store or new_id(), definitions=new, sources=sources, views=views)
+    return within_limit(switched) if len(views) > len(manifest.views) else switched

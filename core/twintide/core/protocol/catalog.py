@@ -1,54 +1,51 @@
 """Changing archive files that are already in a source's catalog."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator, Mapping
 
 from twintide.core.cluster import Cluster
-from twintide.core.protocol.pin import pin_of, require_pin
-from twintide.core.protocol.swap import Conflict, require, swap
+from twintide.core.protocol.pin import Change, pin_of, swap_pinned
+from twintide.core.protocol.swap import require
+from twintide.core.state.catalog import ArchiveFile
 from twintide.core.state.manifest import Manifest
-from twintide.core.state.parts import ArchiveFile, Catalog
-from twintide.core.state.snapshot import Snapshot, read_snapshot
+from twintide.core.state.snapshot import Snapshot
 
-Change = Callable[[Manifest], Manifest]
+FILES_A_STEP = 10_000
+Replacements = Mapping[int, ArchiveFile | None]
+"""By the first commit of the file that is replaced."""
 
 
-def replace_files(
-    pinned: Snapshot, source: str, files: Mapping[str, ArchiveFile | None], also: Change = lambda manifest: manifest
-) -> None:
-    """Put each named file's replacement in its place. Under a pin, seals can only add files meanwhile."""
-    objects, born = pinned.objects, pin_of(pinned).born
+def cataloguing(seen: Snapshot, source: str, files: Replacements, born: int) -> Change:
+    """Write a changed catalog, and return what puts it in the place of the one that was seen."""
+    changes = seen.catalog(source).write(files, born)
 
-    def switch(seen: str | None, catalog: str, manifest: Manifest) -> Manifest:
-        require_pin(pinned, manifest)
-        require(manifest.sources[source].catalog == seen, "A seal got in first.")
-        require(manifest.definitions == pinned.manifest.definitions, "The project was applied meanwhile.")
-        return also(manifest.with_source(source, catalog=catalog))
+    def switch(manifest: Manifest) -> Manifest:
+        same = manifest.sources[source].catalog == seen.manifest.sources[source].catalog
+        require(same, "The archive's catalog changed meanwhile.")
+        return manifest.with_source(source, **changes)
 
-    while True:
-        current = read_snapshot(objects)
-        require_pin(pinned, current.manifest)
+    return switch
+
+
+def replace_files(pinned: Snapshot, source: str, files: Replacements, also: Change = lambda manifest: manifest) -> None:
+    """Under a pin, seals can only add files meanwhile."""
+
+    def prepare(current: Snapshot) -> Change:
+        switch = cataloguing(current, source, files, pin_of(pinned).born)
         # A retention that was lengthened meanwhile must not be overruled.
-        if current.manifest.definitions != pinned.manifest.definitions:
-            return
-        kept = tuple(filter(None, (files.get(file.name, file) for file in current.catalog(source).files)))
-        with suppress(Conflict):
-            change = partial(switch, current.manifest.sources[source].catalog, objects.write(Catalog(files=kept), born))
-            swap(objects, change, born)
-            return
+        return lambda now: also(switch(now)) if now.definitions == pinned.manifest.definitions else now
+
+    swap_pinned(pinned, prepare)
 
 
 def replicated(snapshot: Snapshot, cluster: Cluster, source: str, file: ArchiveFile) -> ArchiveFile:
     """Give a file as many copies as its source asks for."""
-    if not lacks_copies(snapshot, source, file):
-        return file
-    copies = snapshot.definitions.sources[source].replication
-    assert copies
-    cluster.replicate(file.name, copies)
-    return file.but(copies=copies)
-
-
-def lacks_copies(snapshot: Snapshot, source: str, file: ArchiveFile) -> bool:
     spec = snapshot.definitions.sources.get(source)
-    return spec is not None and spec.replication not in (None, file.copies)
+    if spec is None or spec.replication is None or spec.replication == file.copies:
+        return file
+    cluster.replicate(file.name, spec.replication)
+    return file.but(copies=spec.replication)
+
+
+def lacking_copies(snapshot: Snapshot, source: str) -> Iterator[ArchiveFile]:
+    copies = snapshot.definitions.sources[source].replication
+    return snapshot.catalog(source).without_copies(copies) if copies else iter(())

@@ -5,8 +5,9 @@ from typing import Self
 
 from twintide.core.errors import TwintideError
 from twintide.core.plan import rejects_name
+from twintide.core.protocol.limits import within_limit, write_segment
 from twintide.core.protocol.swap import Conflict, new_id, require, swap
-from twintide.core.state.manifest import Lease, Manifest, Position, Segment
+from twintide.core.state.manifest import Lease, Manifest, Position
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Index, Input, Piece, Range
 from twintide.core.state.snapshot import Snapshot
@@ -36,7 +37,7 @@ class Writer:
         lease = new_id()
 
         def claim(manifest: Manifest) -> Manifest:
-            if not displace and manifest.writer and manifest.writer.expires > objects.clock():
+            if not displace and manifest.writer and manifest.writer.live(objects.clock()):
                 raise Displaced
             return manifest.but(writer=Lease(id=lease, expires=objects.clock() + LEASE_MS))
 
@@ -96,10 +97,8 @@ class Writer:
             for source in {**ranges, **files}
             if (intake := pieces.get(rejects_name(source)))
         )
-        index = Index(pieces={snapshot.manifest.views[view].id: piece for view, piece in pieces.items()}, inputs=inputs)
-        added = None
-        if inputs:
-            added = Segment(index=objects.write(index, born), after=number - 1, last=number, size=index.size)
+        by_state = {snapshot.manifest.views[view].id: piece for view, piece in pieces.items()}
+        added = write_segment(objects, born, number - 1, number, by_state, Index(inputs=inputs)) if inputs else None
 
         def commit(manifest: Manifest) -> Manifest:
             self.verify(manifest)
@@ -108,7 +107,7 @@ class Writer:
                 manifest = manifest.with_source(source, topics=manifest.sources[source].topics | moved)
             if added:
                 manifest = manifest.but(head=number, committed_at=objects.clock(), speed=(*manifest.speed, added))
-            return self._renewed(advance(manifest))
+            return within_limit(self._renewed(advance(manifest)))
 
         self.snapshot = swap(objects, commit, born)
         return sum(each.records for each in inputs)

@@ -1,6 +1,7 @@
 """Merging small archive files, so that their number follows the days and the volume, and not the commits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import pyarrow as pa
@@ -11,29 +12,35 @@ from twintide.core.errors import TwintideError
 from twintide.core.kernel.periods import period_start
 from twintide.core.kernel.run import chunks
 from twintide.core.protocol.catalog import replace_files, replicated
-from twintide.core.protocol.pin import pin_of
+from twintide.core.protocol.pin import pin_of, swap_pinned
+from twintide.core.state.catalog import ArchiveFile
 from twintide.core.state.objects import Objects
-from twintide.core.state.parts import ArchiveFile
 from twintide.core.state.snapshot import Snapshot
 
 FULL_RECORDS = 1_000_000
 FAN_IN = 8
 """While a day's files still arrive, fewer than this aren't worth a rewrite."""
+MOST_PASSED = 256
+"""How many finished files a search passes before its start is moved up."""
 
 
-def small_files(snapshot: Snapshot, source: str) -> list[list[ArchiveFile]]:
-    """Runs of neighbours that are worth merging. Each arrived on one day, so retention can still delete it whole."""
+def compaction(snapshot: Snapshot, cluster: Cluster, source: str) -> Callable[[], object] | None:
+    """The next step, if one is due. Merged files arrived on one day, so retention can still delete them whole."""
 
     def day(millis: int) -> int:
         return period_start(millis // 1000, "day", snapshot.definitions.zone)
 
-    today, files = day(snapshot.objects.clock()), snapshot.catalog(source).files
-    return [
-        run
-        for (arrived, _), alike in groupby(files, lambda file: (day(file.arrival), file.clock))
-        for run in _filled(list(alike))
-        if len(run) >= (FAN_IN if arrived >= today and sum(file.records for file in run) < FULL_RECORDS else 2)
-    ]
+    today, passed, last = day(snapshot.objects.clock()), 0, 0
+    files = snapshot.catalog(source).after(snapshot.manifest.sources[source].compacted)
+    for (arrived, _), alike in groupby(files, lambda file: (day(file.arrival), file.clock)):
+        for run in _filled(list(alike)):
+            if len(run) >= (FAN_IN if arrived >= today and sum(file.records for file in run) < FULL_RECORDS else 2):
+                return partial(compact, snapshot, cluster, source, run)
+            if run and arrived < today:
+                passed, last = passed + len(run), run[-1].last
+    if passed > MOST_PASSED:
+        return partial(swap_pinned, snapshot, lambda _: lambda manifest: manifest.with_source(source, compacted=last))
+    return None
 
 
 def _filled(files: Sequence[ArchiveFile]) -> Iterator[list[ArchiveFile]]:
@@ -65,8 +72,8 @@ def compact(pinned: Snapshot, cluster: Cluster, source: str, files: Sequence[Arc
         periods=tuple(sorted({period for file in files for period in file.periods})),
         arrived=max(file.arrival for file in files),
     )
-    replacements: dict[str, ArchiveFile | None] = dict.fromkeys(file.name for file in files)
-    replace_files(pinned, source, replacements | {files[0].name: replicated(pinned, cluster, source, merged)})
+    replacements: dict[int, ArchiveFile | None] = dict.fromkeys(file.first for file in files)
+    replace_files(pinned, source, replacements | {merged.first: replicated(pinned, cluster, source, merged)})
 
 
 def _whole(_: Objects, batches: Batches) -> Iterator[pa.Table]:

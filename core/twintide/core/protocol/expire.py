@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,13 +12,14 @@ from twintide.core.cluster import Batches, Cluster
 from twintide.core.engine import PERIOD
 from twintide.core.kernel.periods import period_start
 from twintide.core.kernel.run import CHUNK_ROWS, chunks, load_kernel
-from twintide.core.plan import Plan, rejects_name
-from twintide.core.protocol.catalog import replace_files, replicated
-from twintide.core.protocol.pin import pin_of, require_pin
-from twintide.core.protocol.swap import swap
+from twintide.core.plan import rejects_name
+from twintide.core.protocol.catalog import FILES_A_STEP, replace_files, replicated
+from twintide.core.protocol.pin import pin_of, replace_histories
+from twintide.core.state.catalog import ArchiveFile
+from twintide.core.state.history import History
 from twintide.core.state.manifest import Manifest
 from twintide.core.state.objects import Objects
-from twintide.core.state.parts import ArchiveFile, Correction, Entry, History, Piece
+from twintide.core.state.parts import Correction, Entry, Piece
 from twintide.core.state.snapshot import Snapshot
 
 _SECONDS = {"h": 3600, "d": 86_400, "w": 7 * 86_400}
@@ -37,31 +39,26 @@ def expiring_views(snapshot: Snapshot) -> dict[str, int]:
         retention = snapshot.definitions.settings_of(name).retention
         if retention and not snapshot.misfiled(plan.source):
             mark = horizon(snapshot, plan.source, retention)
-            if any(period < mark for period in {*snapshot.tallies(name), *snapshot.building(plan)}):
+            if any(period < mark for period in snapshot.periods(name) | snapshot.building(plan)):
                 marks[name] = mark
     return marks
 
 
 def expire_views(pinned: Snapshot) -> None:
-    objects, born = pinned.objects, pin_of(pinned).born
-    views = pinned.definitions.views
-    histories = {name: _from(pinned, views[name], mark) for name, mark in expiring_views(pinned).items()}
-    keys = objects.write_all(histories, born)
-
-    def switch(manifest: Manifest) -> Manifest:
-        require_pin(pinned, manifest)
-        return manifest.with_histories(keys) if manifest.definitions == pinned.manifest.definitions else manifest
-
-    swap(objects, switch, born)
+    replace_histories(pinned, {view: _from(pinned, view, mark) for view, mark in expiring_views(pinned).items()})
 
 
-def _from(pinned: Snapshot, plan: Plan, mark: int) -> History:
-    objects, history = pinned.objects, pinned.history(plan.name).since(mark)
-    if not history.correction:
-        return history
-    (old,) = objects.parts(Correction, [history.correction])
-    kept = old.but(periods=tuple(period for period in old.periods if period >= mark), before=old.before.since(mark))
-    return history.but(correction=objects.write(kept, pin_of(pinned).born))
+def _from(pinned: Snapshot, view: str, mark: int) -> History:
+    objects, born, history = pinned.objects, pin_of(pinned).born, pinned.history(view)
+    expired = max(mark, history.expired)
+    history = history.revised(objects, born, {period: None for period in history.periods if period < mark})
+    if history.correction:
+        (old,) = objects.parts(Correction, [history.correction])
+        entries = {period: entry for period, entry in old.before.entries.items() if period >= mark}
+        periods = tuple(period for period in old.periods if period >= mark)
+        kept = old.but(periods=periods, before=old.before.but(entries=entries, expired=expired))
+        history = history.but(correction=objects.write(kept, born))
+    return history.but(expired=expired)
 
 
 def expiring_files(snapshot: Snapshot, source: str) -> tuple[int, list[ArchiveFile]]:
@@ -73,14 +70,14 @@ def expiring_files(snapshot: Snapshot, source: str) -> tuple[int, list[ArchiveFi
     if not retention or snapshot.misfiled(source):
         return 0, []
     mark = horizon(snapshot, source, retention)
-    return mark, [file for file in snapshot.catalog(source).files if max(file.arrival // 1000, file.periods[0]) < mark]
+    return mark, list(islice(snapshot.catalog(source).older(mark), FILES_A_STEP))
 
 
 def expire_records(pinned: Snapshot, cluster: Cluster, source: str) -> None:
     mark, files = expiring_files(pinned, source)
     if not files:
         return
-    remains = {file.name: _remainder(pinned, cluster, source, file, mark) for file in files}
+    remains = {file.first: _remainder(pinned, cluster, source, file, mark) for file in files}
     rejects = pinned.objects.write(_without_old_rejects(pinned, source, mark), pin_of(pinned).born)
 
     def record(manifest: Manifest) -> Manifest:
@@ -113,9 +110,10 @@ def _without_old_rejects(pinned: Snapshot, source: str, mark: int) -> History:
     """Rejects are raw records, so they go with the archive's. The source's counts stay."""
     pin, view = pin_of(pinned), rejects_name(source)
     empty, basis, old = pinned.objects.write(Piece(), pin.born), pinned.manifest.views[view].basis, pinned.history(view)
-    counted = {
-        period: Entry(cut=pin.cut, basis=basis, piece=empty, tally=tally)
-        for period, tally in pinned.tallies(view).items()
-        if period < mark
-    }
-    return old.but(entries=old.entries | counted, correction=None)
+    done = pinned.manifest.sources[source].expired
+    fresh = Piece.joined(pinned.speed_pieces(view)).periods
+    periods = [period for period in {*fresh, *(period for period in old.periods if period >= done)} if period < mark]
+    batch = Piece(periods={period: entry.tally for period, entry in old.pick(pinned.objects, periods).items()})
+    tallies = Piece.joined([batch, Piece(periods=fresh)]).periods
+    counted = {period: Entry(cut=pin.cut, basis=basis, piece=empty, tally=tallies[period]) for period in periods}
+    return old.revised(pinned.objects, pin.born, counted).but(correction=None)

@@ -1,17 +1,22 @@
 """Folding neighbouring speed segments into one, so that a read touches few."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from twintide.core.cluster import Cluster
 from twintide.core.kernel.merge import merge_pieces
 from twintide.core.plan import rejects_plan
+from twintide.core.protocol.limits import write_segment
 from twintide.core.protocol.swap import require, swap
 from twintide.core.state.manifest import Manifest, Segment
 from twintide.core.state.objects import Objects
-from twintide.core.state.parts import Index
-from twintide.core.state.snapshot import read_snapshot
+from twintide.core.state.pages import Link
+from twintide.core.state.parts import Backlog, Index
+from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 FAN_IN = 8
+MOST_INPUTS = 256
+BACKLOG_LINKS = 32
 SMALL_BYTES = 1 << 20
 
 
@@ -28,18 +33,14 @@ def fold(objects: Objects, cluster: Cluster) -> bool:
 
     plans = [*map(rejects_plan, manifest.sources), *snapshot.definitions.views.values()]
     live = {manifest.views[plan.name].id: (plan, snapshot.speed_pieces(plan.name, inputs)) for plan in plans}
-    index = Index(
-        pieces=merge_pieces(cluster, {state: work for state, work in live.items() if work[1]}, born),
-        inputs=tuple(
-            read for each in snapshot.indexes(inputs) for read in each.inputs if read.commit > manifest.sealed
-        ),
-    )
-    folded = Segment(index=objects.write(index, born), after=inputs[0].after, last=inputs[-1].last, size=index.size)
+    backlog = _backlog(snapshot, inputs, born)
+    pieces = merge_pieces(cluster, {state: work for state, work in live.items() if work[1]}, born)
+    folded = write_segment(objects, born, inputs[0].after, inputs[-1].last, pieces, Index(backlog=backlog))
 
     def replace(current: Manifest) -> Manifest:
         require(set(inputs) <= set(current.speed), "The segments were folded or published meanwhile.")
         kept = [segment for segment in current.speed if segment not in inputs]
-        if index.pieces or index.inputs:
+        if pieces or backlog:
             kept.append(folded)
         return current.but(speed=tuple(sorted(kept, key=lambda segment: segment.last)))
 
@@ -47,12 +48,26 @@ def fold(objects: Objects, cluster: Cluster) -> bool:
     return True
 
 
+def _backlog(snapshot: Snapshot, segments: Sequence[Segment], born: int) -> tuple[Link, ...]:
+    """Links to the segments' unsealed inputs. Each input is written once more, however many folds it waits through."""
+    links: list[Link] = []
+    indexes = snapshot.indexes(segment for segment in segments if segment.last > snapshot.manifest.sealed)
+    for single, alike in groupby(indexes, lambda index: bool(index.inputs)):
+        if single:
+            links += Backlog.stored(snapshot.objects, born, {each.inputs[0].commit: each.inputs for each in alike})
+        else:
+            links += (link for index in alike for link in index.backlog if snapshot.is_unsealed(link))
+    return Backlog.gathered(snapshot.objects, born, links, BACKLOG_LINKS)
+
+
 def _worth_folding(segments: Sequence[Segment]) -> Sequence[Segment]:
     """The longest run in which each row's segment at least triples, so that a row is rewritten only a few times."""
     best: Sequence[Segment] = ()
     for start in range(len(segments)):
+        if len(best) == MOST_INPUTS:
+            break
         total = largest = 0
-        for end, segment in enumerate(segments[start:], start + 1):
+        for end, segment in enumerate(segments[start : start + MOST_INPUTS], start + 1):
             total, largest = total + segment.size, max(largest, segment.size)
             if end - start >= max(FAN_IN, len(best) + 1) and (3 * largest <= total or total <= SMALL_BYTES):
                 best = segments[start:end]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Extent
+from twintide.core.protocol.limits import few_gaps
 from twintide.core.protocol.swap import require, swap
 from twintide.core.state.manifest import Gap, Manifest, Position
 from twintide.core.state.objects import Objects
@@ -63,6 +64,8 @@ def accept(objects: Objects, source: str, extent: Extent | None, *, recompute: b
 
     def change(manifest: Manifest) -> Manifest:
         require(manifest.definitions == snapshot.manifest.definitions, "The project was applied meanwhile. Try again.")
+        same = {gap.but(accepted=False) for gap in manifest.sources[source].gaps}
+        require(same.issuperset(accepted), "More records were lost meanwhile. Try again.")
         if unread:
             require(manifest.sources[source].topics == before.topics, "The stream moved on meanwhile. Try again.")
             manifest = _with_gap(manifest.with_source(source, topics=topics), source, unread)
@@ -85,4 +88,4 @@ def _reaching(extent: Extent, position: Position) -> Extent:
 def _with_gap(manifest: Manifest, source: str, gap: Gap) -> Manifest:
     """A gap that hasn't been accepted only grows, so the newest description replaces it."""
     others = (each for each in manifest.sources[source].gaps if each.accepted or each.kind != "unread")
-    return manifest.with_source(source, gaps=(*others, gap))
+    return manifest.with_source(source, gaps=few_gaps((*others, gap)))

@@ -1,16 +1,19 @@
 """A batch run's exclusive hold on a cut."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from twintide.core.errors import TwintideError
 from twintide.core.protocol.background import every
-from twintide.core.protocol.swap import new_id, swap
+from twintide.core.protocol.swap import Conflict, new_id, swap
+from twintide.core.state.history import History
 from twintide.core.state.manifest import Manifest, Pin
 from twintide.core.state.objects import Objects
-from twintide.core.state.snapshot import Snapshot
+from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 LEASE_MS = 60_000
+Change = Callable[[Manifest], Manifest]
 
 
 class PinLost(TwintideError):
@@ -24,7 +27,7 @@ def take_pin(objects: Objects) -> Snapshot | None:
 
     def take(manifest: Manifest) -> Manifest:
         now = objects.clock()
-        if manifest.pin and manifest.pin.expires > now:
+        if manifest.pin and manifest.pin.live(now):
             return manifest
         assert manifest.definitions
         pin = Pin(
@@ -54,6 +57,30 @@ def holds(pinned: Snapshot, manifest: Manifest) -> bool:
 def require_pin(pinned: Snapshot, manifest: Manifest) -> None:
     if not holds(pinned, manifest):
         raise PinLost
+
+
+def swap_pinned(pinned: Snapshot, prepare: Callable[[Snapshot], Change]) -> Snapshot:
+    """Swap under the pin. The change is prepared from the newest snapshot, and again whenever it meets a conflict."""
+
+    def guarded(change: Change, manifest: Manifest) -> Manifest:
+        require_pin(pinned, manifest)
+        return change(manifest)
+
+    while True:
+        current = read_snapshot(pinned.objects)
+        require_pin(pinned, current.manifest)
+        with suppress(Conflict):
+            return swap(pinned.objects, partial(guarded, prepare(current)), pin_of(pinned).born)
+
+
+def replace_histories(pinned: Snapshot, histories: Mapping[str, History]) -> None:
+    """Unless the project was applied meanwhile, which may have changed a view or its retention."""
+    keys = pinned.objects.write_all(histories, pin_of(pinned).born)
+
+    def switch(manifest: Manifest) -> Manifest:
+        return manifest.with_histories(keys) if manifest.definitions == pinned.manifest.definitions else manifest
+
+    swap_pinned(pinned, lambda _: switch)
 
 
 def renew_pin(pinned: Snapshot) -> None:

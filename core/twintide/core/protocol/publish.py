@@ -1,17 +1,17 @@
 """Publishing a batch run: all its periods, in all its views, in one swap."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from twintide.core.plan import rejects_name
-from twintide.core.protocol.pin import pin_of, require_pin
-from twintide.core.protocol.swap import Conflict, require, swap
+from twintide.core.protocol.catalog import Replacements, cataloguing
+from twintide.core.protocol.pin import Change, pin_of, swap_pinned
+from twintide.core.state.history import History
 from twintide.core.state.manifest import Manifest
-from twintide.core.state.parts import Catalog, Correction, Coverage, Entry, History, Piece, Tally
-from twintide.core.state.reports import Override, Report, Reports
-from twintide.core.state.snapshot import Snapshot, read_snapshot
+from twintide.core.state.parts import Correction, Coverage, Entry, Piece, Tally
+from twintide.core.state.reports import Held, Override, Report, Reports
+from twintide.core.state.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,17 @@ def publish(pinned: Snapshot, results: Sequence[Recomputed]) -> Snapshot:
     objects, pin = pinned.objects, pin_of(pinned)
     histories = {view: _history(pinned, result, view) for result in results for view in result.pieces}
     keys = objects.write_all(histories, pin.born)
-    reports = objects.write_all({result.source: _reports(pinned, result) for result in results}, pin.born)
-    while True:
-        current = read_snapshot(objects)
-        require_pin(pinned, current.manifest)
-        refiled = {each.source: _refiled(pinned, current, each) for each in results if each.refiled is not None}
-        catalogs = objects.write_all(refiled, pin.born)
-        spent = _spent(pinned, current, histories)
-        with suppress(Conflict):
-            return swap(objects, partial(_switch, pinned, current.manifest, keys, catalogs, reports, spent), pin.born)
+    checks = {result.source: _checks(pinned, result) for result in results}
+
+    def prepare(current: Snapshot) -> Change:
+        catalogs = [
+            cataloguing(current, result.source, _refiled(pinned, current, result), pin.born)
+            for result in results
+            if result.refiled is not None
+        ]
+        return partial(_switch, pinned, keys, catalogs, checks, _spent(pinned, current, histories))
+
+    return swap_pinned(pinned, prepare)
 
 
 def _history(pinned: Snapshot, result: Recomputed, view: str) -> History:
@@ -58,39 +60,38 @@ def _history(pinned: Snapshot, result: Recomputed, view: str) -> History:
         period: Entry(cut=pin.cut, basis=basis, piece=key, tally=pieces[period].periods[period])
         for period, key in objects.write_all(pieces, pin.born).items()
     }
-    periods = pinned.retained(source, {*entries, *pinned.tallies(view)}) if whole else set(entries)
-    replaced = {period: entry for period, entry in old.entries.items() if period in periods}
-    before = Coverage(entries=replaced, whole_cut=old.whole_cut, expired=old.expired)
+    periods = pinned.retained(source, {*entries, *pinned.periods(view)}) if whole else set(entries)
+    before = Coverage(entries=old.pick(objects, periods), whole_cut=old.whole_cut, expired=old.expired)
     correction = objects.write(Correction(periods=tuple(sorted(periods)), before=before, speed=pin.speed), pin.born)
     if whole:
-        return old.but(entries=_unrebuilt(pinned, result, view) | entries, whole_cut=pin.cut, correction=correction)
-    return old.but(entries=old.entries | entries, correction=correction)
+        old, entries = History(whole_cut=pin.cut, expired=old.expired), _unrebuilt(pinned, result, view) | entries
+    return old.revised(objects, pin.born, entries).but(correction=correction)
 
 
 def _unrebuilt(pinned: Snapshot, result: Recomputed, view: str) -> dict[int, Entry]:
     """Periods whose raw records have expired keep their rows and their cuts through a rebuild, and count as stale."""
     old, source = pinned.history(view), result.source
-    known = set(pinned.tallies(rejects_name(source))).union(*(result.refiled or {}).values())
+    known = pinned.periods(rejects_name(source)).union(*(result.refiled or {}).values())
     periods = [period for period in known - pinned.retained(source, known) if period >= old.expired]
     empty = pinned.objects.write(Piece(), pin_of(pinned).born) if periods else ""
     unbuilt = Entry(cut=old.whole_cut, basis="", piece=empty, tally=Tally())
-    return {period: old.entries.get(period, unbuilt) for period in periods}
+    return dict.fromkeys(periods, unbuilt) | old.pick(pinned.objects, periods)
 
 
-def _reports(pinned: Snapshot, result: Recomputed) -> Reports:
+def _checks(pinned: Snapshot, result: Recomputed) -> dict[str, str | None]:
+    """Store the record of checks, and return the changes to the source's state."""
+    objects, born = pinned.objects, pin_of(pinned).born
     old, new = pinned.reports(result.source), result.reports
-    still = {period: why for period, why in old.held.items() if period not in new and result.refiled is None}
-    return Reports(
-        latest=old.latest | pinned.objects.write_all(new, pin_of(pinned).born),
-        held=still | {period: report.failures for period, report in new.items() if report.held},
-        overrides=(*old.overrides, *result.overrides),
-    )
+    held = {period: why for period, why in pinned.held(result.source).items() if period not in new}
+    held = (held if result.refiled is None else {}) | {p: report.failures for p, report in new.items() if report.held}
+    reports = Reports(latest=old.latest | objects.write_all(new, born), overrides=(*old.overrides, *result.overrides))
+    return {"reports": objects.write(reports, born), "held": objects.write(Held(failures=held), born) if held else None}
 
 
-def _refiled(pinned: Snapshot, current: Snapshot, result: Recomputed) -> Catalog:
+def _refiled(pinned: Snapshot, current: Snapshot, result: Recomputed) -> Replacements:
     clock, periods = pinned.definitions.clock(result.source), result.refiled or {}
-    files = current.catalog(result.source).files
-    return Catalog(files=tuple(f.but(clock=clock, periods=periods[f.name]) if f.name in periods else f for f in files))
+    files = (file for file in current.catalog(result.source).files if file.name in periods)
+    return {file.first: file.but(clock=clock, periods=periods[file.name]) for file in files}
 
 
 def _spent(pinned: Snapshot, current: Snapshot, histories: Mapping[str, History]) -> set[str]:
@@ -110,19 +111,16 @@ def _same_state(pinned: Snapshot, manifest: Manifest, view: str) -> bool:
 
 def _switch(
     pinned: Snapshot,
-    seen: Manifest,
     histories: Mapping[str, str],
-    catalogs: Mapping[str, str],
-    reports: Mapping[str, str],
+    catalogs: Sequence[Change],
+    checks: Mapping[str, Mapping[str, str | None]],
     spent: set[str],
     manifest: Manifest,
 ) -> Manifest:
-    require_pin(pinned, manifest)
-    for source, catalog in catalogs.items():
-        require(manifest.sources[source].catalog == seen.sources[source].catalog, "A seal got in first.")
-        manifest = manifest.with_source(source, catalog=catalog)
-    for source, key in reports.items():
-        manifest = manifest.with_source(source, reports=key)
+    for switch in catalogs:
+        manifest = switch(manifest)
+    for source, changes in checks.items():
+        manifest = manifest.with_source(source, **changes)
     # A view that was edited during the run has new state, which this run knows nothing about.
     published = {view: key for view, key in histories.items() if _same_state(pinned, manifest, view)}
     speed = tuple(segment for segment in manifest.speed if segment.index not in spent)

@@ -5,14 +5,17 @@ from itertools import groupby
 
 from twintide.core.archive import archive_name
 from twintide.core.cluster import Cluster
-from twintide.core.protocol.catalog import replicated
+from twintide.core.protocol.catalog import cataloguing, replicated
+from twintide.core.protocol.limits import few_gaps
 from twintide.core.protocol.swap import require, swap
+from twintide.core.state.catalog import ArchiveFile
 from twintide.core.state.manifest import Gap, Manifest
 from twintide.core.state.objects import Objects
-from twintide.core.state.parts import ArchiveFile, Catalog, Input
+from twintide.core.state.parts import Input
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
 MOST_RECORDS = 20_000_000
+MOST_INPUTS = 2000
 
 
 def seal(objects: Objects, cluster: Cluster) -> bool:
@@ -23,8 +26,6 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
     if not inputs:
         return False
 
-    # Read before the copying, which can outlast the snapshot's objects.
-    known = {source: snapshot.catalog(source).files for source in {read.source for read in inputs}}
     files: dict[str, list[ArchiveFile]] = {}
     gaps: dict[str, list[Gap]] = {}
     for (source, *_), alike in groupby(sorted(inputs, key=lambda read: read.source), _kind):
@@ -38,15 +39,16 @@ def seal(objects: Objects, cluster: Cluster) -> bool:
             )
             gap = Gap(kind="unsealed", detail=detail, noticed=objects.clock(), periods=file.periods, clock=file.clock)
             gaps.setdefault(source, []).append(gap)
-    longer = {source: Catalog(files=(*known[source], *added)) for source, added in files.items()}
-    catalogs = objects.write_all(longer, born)
+    # Only the catalog that stands after the copying matters, so a compaction meanwhile doesn't waste it.
+    latest = read_snapshot(objects)
+    catalogs = [cataloguing(latest, source, {f.first: f for f in added}, born) for source, added in files.items()]
 
     def record(current: Manifest) -> Manifest:
         require(current.sealed == manifest.sealed, "These commits were sealed meanwhile.")
-        for source, catalog in catalogs.items():
-            state = current.sources[source]
-            require(state.catalog == manifest.sources[source].catalog, "The archive's catalog changed meanwhile.")
-            current = current.with_source(source, catalog=catalog, gaps=(*state.gaps, *gaps.get(source, ())))
+        for switch in catalogs:
+            current = switch(current)
+        for source, found in gaps.items():
+            current = current.with_source(source, gaps=few_gaps((*current.sources[source].gaps, *found)))
         return current.but(sealed=inputs[-1].commit)
 
     swap(objects, record, born)
@@ -60,7 +62,8 @@ def _next_inputs(snapshot: Snapshot) -> list[Input]:
     chosen: list[Input] = []
     records = 0
     for read in snapshot.unsealed():
-        if read.commit > last or (records >= MOST_RECORDS and read.commit > chosen[-1].commit):
+        full = records >= MOST_RECORDS or len(chosen) >= MOST_INPUTS
+        if read.commit > last or (full and read.commit > chosen[-1].commit):
             break
         chosen.append(read)
         records += read.records

@@ -7,6 +7,7 @@ from twintide.core.model import Model
 
 EVER = -(2**62)
 """A time before every period."""
+MOST_SKEW_MS = 3_600_000
 Offsets = dict[int, int]
 """For each partition, the offset of the next record."""
 
@@ -23,6 +24,10 @@ class Segment(Model):
 class Lease(Model):
     id: str
     expires: int
+
+    def live(self, now: int) -> bool:
+        """One that was dated by a clock far ahead must not block the others until that time comes."""
+        return now < self.expires < now + MOST_SKEW_MS
 
 
 class Pin(Lease):
@@ -77,8 +82,14 @@ class SourceState(Model):
     topics: dict[str, Position] = {}
     ledger: str | None = None
     catalog: str | None = None
+    clocks: tuple[str, ...] = ()
+    """Those under which the catalog's files were put into periods."""
+    compacted: int = 0
+    """Up to this commit, no archive files are left to merge."""
     gaps: tuple[Gap, ...] = ()
     reports: str | None = None
+    held: str | None = None
+    """A part with the periods that failed checks hold back, if there are any."""
     expired: int = EVER
     """Retention has deleted raw records of periods before this time, so none of those can be recomputed."""
 
@@ -87,6 +98,8 @@ class Garbage(Model):
     keys: str
     """A part that lists objects and archive files that no manifest has named since `found`."""
     found: int
+    live: int = 0
+    """How many were named then."""
 
 
 class Manifest(Model):

@@ -1,13 +1,14 @@
 """The immutable parts that the manifest names."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Self
 
 from twintide.core.model import Model
 from twintide.core.state.manifest import EVER, Offsets, Segment
-from twintide.core.state.objects import KEY_LENGTH, birth
+from twintide.core.state.objects import Objects
+from twintide.core.state.pages import Digest, Link, Page
 
 Value = int | str
 Bounds = tuple[Value | None, Value | None, bool]
@@ -77,15 +78,33 @@ class Input(Model):
     file: str | None = None
 
 
+def reading(source: str, clock: str) -> str:
+    return f"{source} {clock}"
+
+
+class Backlog(Page[int, tuple[Input, ...]]):
+    """Inputs by commit."""
+
+    @staticmethod
+    def digest(value: tuple[Input, ...]) -> Digest:
+        tags = frozenset(reading(read.source, read.clock) for read in value)
+        return Digest(tags=tags, spans={"commit": (value[0].commit, value[0].commit)})
+
+
 class Index(Model):
     """A speed segment's pieces by state id, and the inputs of its commits that may still be unsealed."""
 
     pieces: dict[str, Piece] = {}
+    apart: dict[str, str] = {}
+    """The keys of the large pieces, which a reader of another view should not have to decode."""
     inputs: tuple[Input, ...] = ()
+    """For a single commit."""
+    backlog: tuple[Link, ...] = ()
+    """For a fold, since readers don't need its inputs."""
 
-    @property
-    def size(self) -> int:
-        return sum(tile.size for piece in self.pieces.values() for tile in piece.tiles)
+
+NO_TALLY = Tally()
+TALLIED = "tallied"
 
 
 class Entry(Model):
@@ -97,23 +116,32 @@ class Entry(Model):
     tally: Tally
 
 
-class Coverage(Model):
-    entries: dict[int, Entry] = {}
+class Coverage(Page[int, Entry]):
     whole_cut: int = 0
     """The cut of the last run that rebuilt everything; it also covers periods that ceased to exist."""
     expired: int = EVER
     """Periods before this time have no rows, whatever the stream adds to them."""
 
-    def cut(self, period: int) -> float:
-        if period < self.expired:
-            return math.inf
-        entry = self.entries.get(period)
-        return entry.cut if entry else self.whole_cut
+    @staticmethod
+    def digest(value: Entry) -> Digest:
+        tags = {value.basis} if value.tally == NO_TALLY else {value.basis, TALLIED}
+        return Digest(tags=frozenset(tags), spans={"cut": (value.cut, value.cut)})
 
-    def since(self, mark: int) -> Self:
-        """With all periods before a time expired."""
-        entries = {period: entry for period, entry in self.entries.items() if period >= mark}
-        return self.but(entries=entries, expired=max(mark, self.expired))
+    @cached_property
+    def newest_cut(self) -> int:
+        return max([self.whole_cut, *(link.spans["cut"][1] for link in self.links), *self._cuts(self.entries).values()])
+
+    def covered(self, objects: Objects, periods: Collection[int], commit: int) -> set[int]:
+        """Those of the periods whose cut has reached a commit. For a commit since the last run, no page is read."""
+        cuts = self._cuts(self.pick(objects, periods)) if commit <= self.newest_cut else {}
+        return {period for period in periods if self._cut(cuts, period) >= commit}
+
+    def _cut(self, cuts: Mapping[int, int], period: int) -> float:
+        return math.inf if period < self.expired else cuts.get(period, self.whole_cut)
+
+    @staticmethod
+    def _cuts(entries: Mapping[int, Entry]) -> dict[int, int]:
+        return {period: entry.cut for period, entry in entries.items()}
 
 
 class Correction(Model):
@@ -121,37 +149,8 @@ class Correction(Model):
 
     periods: tuple[int, ...]
     before: Coverage
-    """The replaced entries of those periods."""
+    """The replaced entries of those periods, with no links."""
     speed: tuple[Segment, ...]
-
-
-class History(Coverage):
-    correction: str | None = None
-
-
-class ArchiveFile(Model):
-    name: str
-    first: int
-    last: int
-    records: int
-    clock: str
-    periods: tuple[int, ...]
-    """Under that clock, the file has no record outside these periods."""
-    arrived: int | None = None
-    """For a file that was made from others, the arrival of the newest."""
-    copies: int | None = None
-
-    @property
-    def arrival(self) -> int:
-        return self.arrived or birth(self.name[-KEY_LENGTH:])
-
-
-class Catalog(Model):
-    files: tuple[ArchiveFile, ...] = ()
-
-    @cached_property
-    def clocks(self) -> set[str]:
-        return {file.clock for file in self.files}
 
 
 class Progress(Model):
@@ -164,12 +163,21 @@ class Progress(Model):
     line_end: str = "\n"
     head: str = ""
     tail: str = ""
+    missed: int = 0
+    """When the file was found to be gone, in epoch seconds."""
 
 
-class Ledger(Model):
-    files: dict[str, Progress] = {}
+class Ledger(Page[str, Progress]):
+    """Every file that was ever read, by name."""
+
+    @staticmethod
+    def digest(value: Progress) -> Digest:
+        seen = value.missed or -EVER
+        return Digest(spans={"seen": (seen, seen)})
 
 
 class Keys(Model):
     objects: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    more: tuple[str, ...] = ()
+    """Parts that go on with the lists."""

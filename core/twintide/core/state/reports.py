@@ -40,11 +40,14 @@ class Override(Model):
     reason: str
 
 
+class Held(Model):
+    failures: dict[int, str] = {}
+    """For each period that is held back."""
+
+
 class Reports(Model):
     """A source's record of checks. Only a run that holds the pin changes it."""
 
     latest: dict[int, str] = {}
     """The key of each period's last report."""
-    held: dict[int, str] = {}
-    """The failures of each period that is held back."""
     overrides: tuple[Override, ...] = ()

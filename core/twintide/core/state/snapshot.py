@@ -5,15 +5,18 @@ that period's cut. No segment has live rows on both sides of a cut, because a cu
 no fold crosses a pin. So batch segments and live speed rows hold every commit once.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from twintide.core.errors import UsageError, suggest
 from twintide.core.plan import Plan, rejects_name
+from twintide.core.state.catalog import Catalog, FilePage
 from twintide.core.state.definitions import Definitions
+from twintide.core.state.history import History
 from twintide.core.state.manifest import Manifest, Segment
 from twintide.core.state.objects import Objects, load_model
-from twintide.core.state.parts import Catalog, Coverage, History, Index, Input, Piece, Tally
-from twintide.core.state.reports import Reports
+from twintide.core.state.pages import Digest
+from twintide.core.state.parts import NO_TALLY, TALLIED, Backlog, Coverage, Index, Input, Piece, Tally, reading
+from twintide.core.state.reports import Held, Reports
 
 
 def read_snapshot(objects: Objects) -> "Snapshot":
@@ -36,7 +39,7 @@ class Snapshot:
 
     def born(self) -> int:
         """The birth time for objects that are written from now on."""
-        return max(self.objects.clock(), self.manifest.floor)
+        return max(self.objects.clock(), self.manifest.floor + 1)
 
     def plan(self, view: str) -> Plan:
         views = self.definitions.views
@@ -49,7 +52,7 @@ class Snapshot:
         return self.objects.part(History, self.manifest.views[view].history)
 
     def catalog(self, source: str) -> Catalog:
-        return self.objects.part(Catalog, self.manifest.sources[source].catalog)
+        return Catalog(self.objects, self.objects.part(FilePage, self.manifest.sources[source].catalog))
 
     def reports(self, source: str) -> Reports:
         return self.objects.part(Reports, self.manifest.sources[source].reports)
@@ -57,33 +60,62 @@ class Snapshot:
     def indexes(self, segments: Iterable[Segment]) -> list[Index]:
         return self.objects.parts(Index, [segment.index for segment in segments])
 
-    def unsealed(self) -> list[Input]:
-        sealed = self.manifest.sealed
-        indexes = self.indexes(segment for segment in self.manifest.speed if segment.last > sealed)
-        return [read for index in indexes for read in index.inputs if read.commit > sealed]
+    def unsealed_indexes(self) -> list[Index]:
+        return self.indexes(segment for segment in self.manifest.speed if segment.last > self.manifest.sealed)
+
+    def backlog(self) -> Iterator[Backlog]:
+        """The pages that may have unsealed inputs, oldest first."""
+        for index in self.unsealed_indexes():
+            root = Backlog(entries={read.commit: index.inputs for read in index.inputs}, links=index.backlog)
+            yield from root.walk(self.objects, self.is_unsealed)
+
+    def is_unsealed(self, inputs: Digest) -> bool:
+        return inputs.spans["commit"][1] > self.manifest.sealed
+
+    def unsealed(self) -> Iterator[Input]:
+        commits = (inputs for page in self.backlog() for inputs in page.entries.values())
+        return (read for inputs in commits for read in inputs if read.commit > self.manifest.sealed)
+
+    def stored_pieces(self, state: str, segments: Collection[Segment]) -> list[Piece | None]:
+        """A view's piece in each segment, live or not."""
+        indexes = self.indexes(segments)
+        keys = [index.apart[state] for index in indexes if state in index.apart]
+        large = iter(self.objects.parts(Piece, keys) if keys else ())
+        return [next(large) if state in index.apart else index.pieces.get(state) for index in indexes]
 
     def speed_pieces(
         self, view: str, segments: Collection[Segment] | None = None, coverage: Coverage | None = None
     ) -> list[Piece]:
         """What speed segments hold for a view beyond the batch layer's coverage; by default, the live ones'."""
         segments = self.manifest.speed if segments is None else segments
-        covered = coverage or self.history(view)
-        state = self.manifest.views[view].id
+        cuts = coverage or self.history(view)
         pieces = [
-            piece.within([period for period in piece.periods if covered.cut(period) < segment.last])
-            for segment, index in zip(segments, self.indexes(segments), strict=True)
-            if (piece := index.pieces.get(state))
+            piece.within(sorted(piece.periods.keys() - cuts.covered(self.objects, piece.periods, segment.last)))
+            for segment, piece in zip(segments, self.stored_pieces(self.manifest.views[view].id, segments), strict=True)
+            if piece
         ]
         return [piece for piece in pieces if piece.periods]
 
     def batch_pieces(self, coverage: Coverage, periods: Iterable[int]) -> list[Piece]:
-        entries = coverage.entries
-        return self.objects.parts(Piece, [entries[period].piece for period in periods if period in entries])
+        """Where all periods are wanted, bases stand for most of them."""
+        wanted, keys = set(periods), []
+        if isinstance(coverage, History) and coverage.bases and wanted >= coverage.periods:
+            wanted, keys = set(coverage.loose), [base.piece for base in coverage.bases]
+        entries = coverage.pick(self.objects, wanted)
+        return self.objects.parts(Piece, [*keys, *(entries[period].piece for period in sorted(entries))])
+
+    def periods(self, view: str) -> set[int]:
+        """Every period that the view has, in either layer."""
+        return self.fresh(view) | self.history(view).periods
 
     def tallies(self, view: str) -> dict[int, Tally]:
         """Both layers' counts, for every period that the view has."""
-        batch = Piece(periods={period: entry.tally for period, entry in self.history(view).entries.items()})
-        return Piece.joined([batch, *self.speed_pieces(view)]).periods
+        history = self.history(view)
+        tallies = dict.fromkeys(history.periods, NO_TALLY)
+        tallies |= {period: entry.tally for period, entry in history.find(self.objects, lambda d: TALLIED in d.tags)}
+        for piece in self.speed_pieces(view):
+            tallies |= {p: tallies[p] + tally if p in tallies else tally for p, tally in piece.periods.items()}
+        return tallies
 
     def fresh(self, view: str) -> set[int]:
         """The periods that the stream has added to since their cut."""
@@ -91,13 +123,16 @@ class Snapshot:
 
     def stale(self, view: str) -> set[int]:
         """The periods that were computed with another parser or other reference tables."""
-        basis = self.manifest.views[view].basis
-        return {period for period, entry in self.history(view).entries.items() if entry.basis != basis}
+        usual = {self.manifest.views[view].basis, TALLIED}
+        return {period for period, _ in self.history(view).find(self.objects, lambda digest: digest.tags - usual)}
 
     def misfiled(self, source: str) -> bool:
         """Whether some events were put into periods by another reading of their time than today's."""
-        clocks = self.catalog(source).clocks | {read.clock for read in self.unsealed() if read.source == source}
-        return not clocks <= {self.definitions.clock(source)}
+        clock, indexes = self.definitions.clock(source), self.unsealed_indexes()
+        seen = {reading(source, each) for each in self.manifest.sources[source].clocks}
+        seen |= {reading(read.source, read.clock) for index in indexes for read in index.inputs}
+        seen |= {tag for index in indexes for link in filter(self.is_unsealed, index.backlog) for tag in link.tags}
+        return any(each.startswith(reading(source, "")) for each in seen - {reading(source, clock)})
 
     def building(self, plan: Plan) -> set[int]:
         """The periods that may have events from before the view, and that no batch run has covered for it."""
@@ -105,8 +140,10 @@ class Snapshot:
             return set()
         history, intake = self.history(plan.name), rejects_name(plan.source)
         older = [segment for segment in self.manifest.speed if segment.after < since]
-        periods = {*self.history(intake).entries, *Piece.joined(self.speed_pieces(intake, older)).periods}
-        return {period for period in periods if history.cut(period) < since}
+        periods = {*self.history(intake).periods, *Piece.joined(self.speed_pieces(intake, older)).periods}
+        behind = {period for period, _ in history.find(self.objects, lambda digest: digest.spans["cut"][0] < since)}
+        unbuilt = periods - history.periods
+        return (periods & behind) | (unbuilt - history.covered(self.objects, unbuilt, since))
 
     def dirty(self, plan: Plan) -> set[int]:
         return self.retained(plan.source, self.fresh(plan.name) | self.stale(plan.name) | self.building(plan))
@@ -117,5 +154,5 @@ class Snapshot:
 
     def held(self, source: str) -> dict[int, str]:
         """The periods that a failed check holds back, with the failures."""
-        held = self.reports(source).held
+        held = self.objects.part(Held, self.manifest.sources[source].held).failures
         return {period: held[period] for period in sorted(self.retained(source, held))}
