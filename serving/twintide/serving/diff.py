@@ -14,19 +14,19 @@ _ROUNDING = 1e-9
 
 def diff_rows(reading: Reading, plan: Plan) -> pa.Table:
     snapshot = reading.snapshot
-    after = snapshot.history(plan.name)
-    correction = Correction(periods=(), before=after, speed=())
-    if after.correction:
-        correction = snapshot.objects.parts(Correction, [after.correction])[0]
-    untouched = {period: entry for period, entry in after.entries.items() if period not in correction.periods}
-    before = correction.before.but(entries=untouched | correction.before.entries)
+    history = snapshot.history(plan.name)
+    correction = Correction(periods=(), before=Coverage(), speed=())
+    if history.correction:
+        correction = snapshot.objects.parts(Correction, [history.correction])[0]
     periods = sharing_buckets(snapshot, plan, correction.periods)
+    untouched = history.pick(snapshot.objects, periods.difference(correction.periods))
+    before = correction.before.but(entries=untouched | correction.before.entries)
 
     def rows(coverage: Coverage) -> str:
         speed = [piece.within(periods) for piece in snapshot.speed_pieces(plan.name, correction.speed, coverage)]
         return plan.finish(reading.state(plan, [*snapshot.batch_pieces(coverage, periods), *speed]))
 
-    sides = f"WITH __before AS ({rows(before)}), __after AS ({rows(after)})"
+    sides = f"WITH __before AS ({rows(before)}), __after AS ({rows(history)})"
     return reading.db.sql(f"{sides} {_changes(plan)}").to_arrow_table()
 
 

@@ -8,9 +8,10 @@ from twintide.core.errors import counted
 from twintide.core.kernel.periods import moment, period_ends, period_start
 from twintide.core.model import Model
 from twintide.core.plan import Plan, TimeKey, rejects_name
+from twintide.core.state.history import History
 from twintide.core.state.manifest import EVER
-from twintide.core.state.parts import Catalog, History, Index, Tally
-from twintide.core.state.reports import Reports
+from twintide.core.state.parts import Index, Tally
+from twintide.core.state.reports import Held
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Gap, Reason
 from twintide.serving.pruning import Test, everything
@@ -104,13 +105,13 @@ class Scope:
 def _prefetch(snapshot: Snapshot, plan: Plan) -> None:
     manifest, source = snapshot.manifest, snapshot.manifest.sources[plan.source]
     named: dict[str | None, type[Model]] = {segment.index: Index for segment in manifest.speed}
-    named |= {manifest.views[plan.name].history: History, source.catalog: Catalog, source.reports: Reports}
+    named |= {manifest.views[plan.name].history: History, source.held: Held}
     snapshot.objects.prefetch({key: kind for key, kind in named.items() if key})
 
 
 def sharing_buckets(snapshot: Snapshot, plan: Plan, periods: Collection[int]) -> set[int]:
     """These periods, and all others that have a say in the same rows."""
-    known = {*periods, *snapshot.tallies(plan.name)}
+    known = {*periods, *snapshot.periods(plan.name)}
     if plan.time is None or plan.limit or plan.distinct:
         return known if periods else set()
     spans = _spans(snapshot, plan, sorted(known))

@@ -34,8 +34,8 @@ def status(snapshot: Snapshot, topics: Topics | None = None, periods: int | None
         "position": position(snapshot).document(),
         "sealed": manifest.sealed,
         "segments": len(manifest.speed),
-        "stream_running": bool(manifest.writer and manifest.writer.expires > now),
-        "batch_running": bool(manifest.pin and manifest.pin.expires > now),
+        "stream_running": bool(manifest.writer and manifest.writer.live(now)),
+        "batch_running": bool(manifest.pin and manifest.pin.live(now)),
         "sources": {
             name: _source(snapshot, name, topics) | _checks(snapshot, name, periods)
             for name in snapshot.definitions.sources
@@ -63,7 +63,7 @@ def _source(snapshot: Snapshot, name: str, topics: Topics | None) -> dict[str, A
         "lag": lag,
         "offsets": offsets,
         "problems": gaps,
-        "archive_files": len(snapshot.catalog(name).files),
+        "archive_files": snapshot.catalog(name).count,
         "expired_before": _mark(snapshot, state.expired),
     }
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from twintide.core.model import Model
 from twintide.core.state.manifest import EVER, Offsets, Segment
@@ -181,12 +181,3 @@ class Keys(Model):
     files: tuple[str, ...] = ()
     more: tuple[str, ...] = ()
     """Parts that go on with the lists."""
-
-
-def __getattr__(name: str) -> Any:
-    """Two parts that the reader imports from here, whose modules import this one."""
-    if name not in ("Catalog", "History"):
-        raise AttributeError(name)
-    from twintide.core.state import catalog, history
-
-    return catalog.FilePage if name == "Catalog" else history.History
