@@ -39,7 +39,8 @@ class Writer:
         def claim(manifest: Manifest) -> Manifest:
             if not displace and manifest.writer and manifest.writer.live(objects.clock()):
                 raise Displaced
-            return manifest.but(writer=Lease(id=lease, expires=objects.clock() + LEASE_MS))
+            writer = Lease(id=lease, expires=objects.clock() + LEASE_MS)
+            return manifest.but(writer=writer, stream=lease if displace else manifest.stream)
 
         return cls(lease, swap(objects, claim))
 
@@ -50,6 +51,16 @@ class Writer:
     def refresh(self) -> None:
         """Take up the current definitions."""
         self.snapshot = self.renew()
+
+    def reclaim(self) -> None:
+        """Go on from wherever the manifest is, also if a batch run stood in meanwhile; not if a stream started."""
+
+        def reclaim(manifest: Manifest) -> Manifest:
+            if manifest.stream == self._lease:
+                manifest = manifest.but(writer=Lease(id=self._lease, expires=0))
+            return self._renewed(manifest)
+
+        self.snapshot = swap(self.snapshot.objects, reclaim)
 
     def release(self) -> None:
         def release(manifest: Manifest) -> Manifest:

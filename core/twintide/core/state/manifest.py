@@ -110,6 +110,8 @@ class Manifest(Model):
     """The latest swaps' ids, by which a writer that lost a reply learns what happened."""
     definitions: str | None = None
     writer: Lease | None = None
+    stream: str = ""
+    """The lease of the stream that started last. A batch run can be the writer while that one is cut off."""
     pin: Pin | None = None
     floor: int = 0
     """No swap may name a new object that was born before this time."""
