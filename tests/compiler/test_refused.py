@@ -1,6 +1,8 @@
 import pytest
 
 from tests.compiler.sample import paragraphs, sample_world
+from twintide.core.compiler.refusals import ENGINE_AGGREGATES
+from twintide.core.engine import cursor
 from twintide.core.errors import UsageError
 
 CASES = [paragraph.split("\n--> ") for paragraph in paragraphs("refused.sql")]
@@ -31,3 +33,8 @@ def test_an_expression_within_the_limit_compiles(tmp_path):
     world = sample_world(tmp_path, f"SELECT sum({' + '.join(['n'] * 76)}) AS s FROM events")
     world.commit({"ts": "2026-03-01", "n": 1})
     assert world.rows("FROM v") == [(76,)]
+
+
+def test_every_aggregate_of_the_engine_is_known():
+    listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate' OR function_name LIKE ?"
+    assert {name for (name,) in cursor().execute(listing, ["json_group%"]).fetchall()} <= ENGINE_AGGREGATES

@@ -8,12 +8,12 @@ from decimal import Decimal
 import pytest
 
 from twintide.cli.output import Format, show_rows
+from twintide.core.engine import cursor
 from twintide.serving.render import csv_rows, json_rows
-from twintide.serving.statements import engine
 
 
 def rows(sql, zone="Asia/Kathmandu"):
-    return engine(zone).cursor().sql(sql).to_arrow_table(), zone
+    return cursor(zone).sql(sql).to_arrow_table(), zone
 
 
 @pytest.mark.parametrize(

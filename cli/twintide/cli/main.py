@@ -2,11 +2,12 @@
 
 import logging
 import sys
+from types import SimpleNamespace
 from typing import Annotated
 
 import typer
 
-from twintide.cli import authoring, changes, doctor, jobs, queries, scaffold, stack, submit
+from twintide.cli import authoring, brief, changes, doctor, jobs, queries, scaffold, stack, submit
 from twintide.cli.options import FolderOption, ProfileOption, VerboseOption, choose, chosen, on_project
 from twintide.core.errors import TwintideError
 
@@ -35,6 +36,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def twintide(
+    context: typer.Context,
     profile: ProfileOption = None,
     folder: FolderOption = None,
     verbose: VerboseOption = False,
@@ -43,6 +45,9 @@ def twintide(
     """One SQL view, kept fresh by a stream and made exact by a batch layer."""
     chosen.profile, chosen.folder, chosen.verbose = None, None, False
     choose(profile, folder, verbose)
+    if context.obj and context.invoked_subcommand in brief.COMMANDS:
+        context.obj.brief = True
+        brief.begin()
 
 
 def show_logs() -> None:
@@ -62,8 +67,14 @@ def explain(error: Exception) -> tuple[int, str]:
 def main() -> None:
     """The one place where errors are printed."""
     show_logs()
+    # Only a command that is given this has the process to itself.
+    process = SimpleNamespace(brief=False)
     try:
-        app()
+        app(obj=process)
+    except SystemExit as end:
+        if process.brief and not end.code:
+            brief.end()
+        raise
     except Exception as error:
         if chosen.verbose:
             logging.getLogger("twintide").exception("")

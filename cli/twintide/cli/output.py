@@ -39,9 +39,11 @@ def show(format: Format, document: object, *tables: Sequence[Mapping[str, Any]])
         return
     import pyarrow as pa
 
+    from twintide.core.engine import ANY_ZONE
+
     for n, rows in enumerate(filter(None, tables[:1] if format is Format.csv else tables)):
         write(b"\n" * bool(n))
-        show_rows(format, pa.Table.from_pylist(list(rows)), "UTC")
+        show_rows(format, pa.Table.from_pylist(list(rows)), ANY_ZONE)
 
 
 def show_answer(format: Format, answer: "Answer", *, raw: bool = False, footer: bool = True) -> None:

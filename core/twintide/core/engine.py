@@ -12,6 +12,8 @@ import duckdb
 import pyarrow as pa
 
 Connection = duckdb.DuckDBPyConnection
+ANY_ZONE = ""
+"""For work that has no instants in it."""
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 NUMBER = re.compile(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]*\)")
 PERIOD = "__period"
@@ -72,6 +74,17 @@ def connect(zone: str, *, threads: int | None = None, files: bool = False, optim
         f"{_macros(zone)} {'' if files else 'SET enable_external_access = false;'} SET lock_configuration = true"
     )
     return db
+
+
+_shared: dict[tuple[str, int | None], Connection] = {}
+
+
+def cursor(zone: str = ANY_ZONE, *, threads: int | None = None) -> Connection:
+    """A cursor on a database that the process shares, since opening one is slow. Create only TEMP things in it."""
+    key = (zone, threads) if zone else next(iter(_shared.copy()), ("UTC", 1))
+    if key not in _shared:
+        _shared.setdefault(key, connect(key[0], threads=key[1]))
+    return _shared[key].cursor()
 
 
 def quote(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from twintide.core.engine import Connection, cause, connect
+from twintide.core.engine import cause, cursor
 from twintide.core.errors import UsageError
 
 Node = dict[str, Any]
@@ -33,13 +33,8 @@ _SYSTEM = re.compile(
 )
 
 
-@cache
-def _parser() -> Connection:
-    return connect("UTC", threads=1)
-
-
 def _call(function: str, text: str) -> str:
-    with _parser().cursor() as db:
+    with cursor() as db:
         return str(db.execute(f"SELECT {function}(?::VARCHAR)", [text]).fetchall()[0][0])
 
 

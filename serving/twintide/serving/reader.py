@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import duckdb
 import pyarrow as pa
 
-from twintide.core.engine import cause
+from twintide.core.engine import cause, cursor
 from twintide.core.errors import TwintideError, UsageError
 from twintide.core.project.folder import open_project
 from twintide.core.state.cache import Cache
@@ -21,7 +21,6 @@ from twintide.serving.reading import Reading, answer
 from twintide.serving.rows import view_rows
 from twintide.serving.selection import Selection
 from twintide.serving.sql import Parameters, run_sql
-from twintide.serving.statements import engine
 from twintide.serving.status import reject_rows
 
 T = TypeVar("T")
@@ -117,7 +116,7 @@ class Reader:
 
     def _answer(self, rows: Callable[[Reading], pa.Table]) -> Answer:
         def read(snapshot: Snapshot, _: Cache) -> Answer:
-            with engine(snapshot.definitions.zone).cursor() as db:
+            with cursor(snapshot.definitions.zone) as db:
                 db.begin()
                 reading = Reading(snapshot, db)
                 return answer(snapshot, rows(reading), reading.scopes)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
+from twintide.core.engine import cursor
 from twintide.core.errors import counted
 from twintide.core.kernel.periods import moment, period_ends, period_start
 from twintide.core.model import Model
@@ -16,7 +17,7 @@ from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Gap, Reason
 from twintide.serving.pruning import Test, everything
 from twintide.serving.seek import values_of
-from twintide.serving.statements import engine, select
+from twintide.serving.statements import select
 
 
 class Scope:
@@ -141,7 +142,7 @@ def _ends(snapshot: Snapshot, plan: Plan, periods: Sequence[int]) -> Sequence[in
     zone, unit = snapshot.definitions.zone, snapshot.definitions.sources[plan.source].period
 
     def ends() -> Sequence[int]:
-        with engine(zone).cursor() as db:
+        with cursor(zone) as db:
             return period_ends(db, unit, periods)
 
     return snapshot.objects.cache.one(("ends", zone, unit, *periods), ends, _room)

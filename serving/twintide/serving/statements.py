@@ -1,16 +1,17 @@
 """Running the reader's own SQL over Arrow tables.
 
-Over few rows, nearly all of a query's time goes into parsing, binding and optimizing it. Such a query is prepared
-once, over tables whose rows are exchanged. DuckDB keeps that plan only where its optimizer is off.
+Over few rows, nearly all of a query's time goes into parsing, binding and optimizing it. When such a query comes
+a second time, it is prepared over tables whose rows are exchanged. DuckDB keeps that plan only with its optimizer off.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from twintide.core.engine import Connection, connect, run
+from twintide.core.engine import Connection, connect, cursor
 
 T = TypeVar("T")
 Tables = Mapping[str, pa.Table]
@@ -22,27 +23,18 @@ _MOST_CHARACTERS = 1 << 15
 
 
 @cache
-def engine(zone: str) -> Connection:
-    """The process's database for reading in a zone. Each use takes a cursor of its own."""
-    return connect(zone)
-
-
-@cache
 def _plain_engine(zone: str) -> Connection:
-    return connect(zone, threads=1, optimize=False)
+    return connect(zone or "UTC", threads=1, optimize=False)
 
 
 def select(zone: str, sql: str, tables: Tables) -> pa.Table:
     """The SQL must not depend on the clock, nor need the optimizer to choose its joins."""
-    if sum(table.num_rows for table in tables.values()) <= FEW_ROWS:
-        return _prepared(zone, sql, tables, lambda db, call: db.sql(call).to_arrow_table())
-    with engine(zone).cursor() as db:
-        return run(db, sql, **tables)
+    return _run(zone, sql, tables, lambda db, call: db.sql(call).to_arrow_table())
 
 
 def first_column(zone: str, sql: str, tables: Tables) -> list[Any]:
     """Over few rows, this takes a third of the time of a result in Arrow."""
-    return [row[0] for row in _prepared(zone, sql, tables, lambda db, call: db.execute(call).fetchall())]
+    return [row[0] for row in _run(zone, sql, tables, lambda db, call: db.execute(call).fetchall())]
 
 
 class _Slot:
@@ -66,17 +58,30 @@ class _Statement:
         (self.call,) = self.db.extract_statements("EXECUTE statement")
 
 
+@dataclass
+class _Pool:
+    seen: bool = False
+    idle: list[_Statement] = field(default_factory=list)
+
+
 @lru_cache(maxsize=_MOST_STATEMENTS)
-def _idle(_zone: str, _sql: str, _schemas: tuple[tuple[str, bytes], ...]) -> list[_Statement]:
-    return []
+def _pool(_zone: str, _sql: str, _schemas: tuple[tuple[str, bytes], ...]) -> _Pool:
+    return _Pool()
 
 
-def _prepared(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
-    """A statement serves one thread at a time, and one that fails isn't used again."""
-    schemas = tuple((name, table.schema.serialize().to_pybytes()) for name, table in tables.items())
-    idle = _idle(zone, sql, schemas) if len(sql) <= _MOST_CHARACTERS else []
+def _run(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
+    pool = _Pool()
+    if sum(table.num_rows for table in tables.values()) <= FEW_ROWS and len(sql) <= _MOST_CHARACTERS:
+        pool = _pool(zone, sql, tuple((name, rows.schema.serialize().to_pybytes()) for name, rows in tables.items()))
+    if not pool.seen:
+        pool.seen = True
+        with cursor(zone) as db:
+            for name, rows in tables.items():
+                db.register(name, rows)
+            return fetch(db, sql)
+    # A statement serves one thread at a time, and one that fails isn't used again.
     try:
-        statement = idle.pop()
+        statement = pool.idle.pop()
     except IndexError:
         statement = _Statement(zone, sql, tables)
     for name, slot in statement.slots.items():
@@ -84,6 +89,6 @@ def _prepared(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, 
     result = fetch(statement.db, statement.call)
     for slot in statement.slots.values():
         slot.rows = None
-    if len(idle) < _MOST_IDLE:
-        idle.append(statement)
+    if len(pool.idle) < _MOST_IDLE:
+        pool.idle.append(statement)
     return result

@@ -10,7 +10,7 @@ import pyarrow as pa
 from twintide.core.compiler.clauses import aggregated
 from twintide.core.compiler.refusals import refuse_expressions
 from twintide.core.compiler.view import compile_view
-from twintide.core.engine import Connection, cause, connect, listed, quote, run
+from twintide.core.engine import Connection, cause, cursor, listed, quote, run, showing
 from twintide.core.errors import UsageError
 from twintide.core.inputs.tables import digest, read_table
 from twintide.core.kernel.parser import Parser
@@ -50,13 +50,14 @@ def compile_all(
 ) -> Compiled:
     rows = {name: read_table(root, name, table, zone) for name, table in tables.items()}
     columns = {name: table.column_names for name, table in rows.items()}
-    with connect(zone, threads=1) as db:
+    with cursor(zone, threads=1) as db:
         for name, source in sources.items():
             check_time(db, name, source)
-            db.execute(f"CREATE TABLE {quote(name)} ({_declarations(source.event_columns)})")
+            db.execute(f"CREATE TEMP TABLE {quote(name)} ({_declarations(source.event_columns)})")
             columns[name] = list(source.event_columns)
         for name, table in rows.items():
-            db.from_arrow(table.slice(0, 0)).create(quote(name))
+            with showing(db, __table=table.slice(0, 0)):
+                db.execute(f"CREATE TEMP TABLE {quote(name)} AS FROM __table")
         plans: dict[str, Plan] = {}
         for name, sql in views.items():
             own = settings.get(name, ViewSettings())

@@ -1,10 +1,8 @@
 """SQL that can't be kept right in both layers, refused at its place."""
 
 from collections.abc import Collection
-from functools import cache
 
 from twintide.core.compiler.aggregates import AGGREGATES, SYNONYMS
-from twintide.core.engine import connect
 from twintide.core.syntax import CLOCKS, RANDOM, Node, Text, arguments, function, is_a, is_system, walk
 
 _IN_A_QUERY = "Do that in a query over the view."
@@ -15,14 +13,18 @@ _CLASSES = {
     "PARAMETER": "a view can't have parameters. Group by the column, and filter in a query over the view.",
     "POSITIONAL_REFERENCE": "write the column's name.",
 }
-_AGGREGATE_MACROS = ("geomean", "geometric_mean", "wavg", "weighted_avg", "variant_group_array")
-
-
-@cache
-def _aggregate_names() -> frozenset[str]:
-    listing = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate' OR function_name LIKE ?"
-    with connect("UTC", threads=1) as db:
-        return frozenset([*(name for (name,) in db.execute(listing, ["json_group%"]).fetchall()), *_AGGREGATE_MACROS])
+_AGGREGATE_NAMES = """
+    any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null arg_max_nulls_last
+    arg_min arg_min_null arg_min_nulls_last argmax argmin array_agg avg bit_and bit_or bit_xor bitstring_agg bool_and
+    bool_or combine_aggr corr count count_if count_star countif covar_pop covar_samp decimal_average entropy favg first
+    fsum geomean geometric_mean group_concat histogram histogram_exact json_group_array json_group_object
+    json_group_structure kahan_sum kurtosis kurtosis_pop last list listagg lttb mad max max_by mean median min min_by
+    mode product quantile quantile_cont quantile_disc regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope
+    regr_sxx regr_sxy regr_syy reservoir_quantile sem skewness stddev stddev_pop stddev_samp string_agg sum
+    sum_no_overflow sumkahan var_pop var_samp variance variant_group_array variant_group_object wavg weighted_avg
+"""
+ENGINE_AGGREGATES = frozenset(_AGGREGATE_NAMES.split())
+"""DuckDB's aggregates, and its macros that call one. Asking it for them would take a tenth of `twintide check`."""
 
 
 def aggregate(node: Node) -> str | None:
@@ -83,6 +85,6 @@ def _fault(node: Node, columns: Collection[str]) -> str | None:
             return f"{name}() takes no ORDER BY here. Use arg_min or arg_max for the first or last value."
         if len(arguments(node)) > (count := AGGREGATES[known].arguments):
             return f"{name}() can be merged only with {count} argument{'s' * (count > 1)}."
-    elif name in _aggregate_names():
+    elif name in ENGINE_AGGREGATES:
         return f"{name}() can't be merged between the stream and the batch layer. Use {', '.join(AGGREGATES)}."
     return None

@@ -49,7 +49,7 @@ def compile_view(
         return db.sql(f"SELECT {render(star)} FROM {render_from(select['from_table'])}").columns
 
     hidden = f"NULL::BIGINT AS {PERIOD}, NULL::TIMESTAMP AS {WALL_CLOCK}"
-    db.execute(f"CREATE OR REPLACE VIEW {EVENTS} AS SELECT *, {hidden} FROM {quote(scope.source)}")
+    db.execute(f"CREATE OR REPLACE TEMP VIEW {EVENTS} AS SELECT *, {hidden} FROM {quote(scope.source)}")
     try:
         clauses = read_clauses(text, detach_names(select), scope, names, expand)
         plan = _Splitter(db, text, scope, clauses, sources[scope.source].time.column).plan(name, outputs, lookup)
