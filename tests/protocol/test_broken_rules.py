@@ -86,7 +86,7 @@ BREAKS = {
         Snapshot.speed_pieces, "self.history(view)", "self.history('events.rejects')", ("backfill",), WRONG
     ),
     "a parser that moves times rebuilds everything": Break(
-        scope.choose, "file.clock != clock", "False", ("new parser",), WRONG, seed=1
+        scope.choose, "catalog.off_clock(clock)", "()", ("new parser",), WRONG, seed=1
     ),
     "a seal starts at the sealed position": Break(
         seal.seal, "require(", "require(True or ", ("second fold",), f"sealed position went back|{WRONG}", seed=9

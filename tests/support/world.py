@@ -54,10 +54,10 @@ def commit_topic(writer, cluster, source):
 
 
 class World:
-    def __init__(self, root, sources, views, **settings):
+    def __init__(self, root, sources, views, store=None, **settings):
         self.root = root
         self.time = now()
-        self.store, self.log = MemoryStore(), MemoryLog()
+        self.store, self.log = store or MemoryStore(), MemoryLog()
         self.objects = Objects(self.store, cache_bytes=0, clock=lambda: self.time)
         self.cluster = LocalCluster(self.objects, self.log)
         self.reader = Reader(self.objects)

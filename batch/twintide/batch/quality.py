@@ -35,7 +35,7 @@ def gate(pinned: Snapshot, cluster: Cluster, shelf: Shelf, result: Recomputed, r
 
     now, cut = pinned.objects.clock(), pin_of(pinned).cut
     # An override stands for as long as its period fails in just the same way.
-    waived = {(each.period, each.failures) for each in pinned.reports(result.source).overrides}
+    waived = {(each.period, each.failures) for each in pinned.record(result.source).overrides}
     reports, overrides = {}, []
     for period, found in findings.items():
         report = Report(at=now, cut=cut, findings=tuple(found))

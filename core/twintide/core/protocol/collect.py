@@ -79,7 +79,8 @@ def named_keys(snapshot: Snapshot) -> Iterator[str | None]:
     yield from (read.file for read in snapshot.unsealed())
     for name, source in manifest.sources.items():
         yield from (source.ledger, source.catalog, source.reports, source.held)
-        yield from snapshot.reports(name).latest.values()
+        for record in snapshot.record(name).walk(objects):
+            yield from (*(link.page for link in record.links), *record.entries.values())
         yield from (link.page for page in objects.part(Ledger, source.ledger).walk(objects) for link in page.links)
         for page in snapshot.catalog(name).root.walk(objects):
             yield from (*(link.page for link in page.links), *(file.name for file in page.entries.values()))

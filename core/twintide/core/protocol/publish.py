@@ -10,7 +10,7 @@ from twintide.core.protocol.pin import Change, pin_of, swap_pinned
 from twintide.core.state.history import History
 from twintide.core.state.manifest import Manifest
 from twintide.core.state.parts import Correction, Coverage, Entry, Piece, Tally
-from twintide.core.state.reports import Held, Override, Report, Reports
+from twintide.core.state.reports import Held, Override, Report
 from twintide.core.state.snapshot import Snapshot
 
 
@@ -81,10 +81,12 @@ def _unrebuilt(pinned: Snapshot, result: Recomputed, view: str) -> dict[int, Ent
 def _checks(pinned: Snapshot, result: Recomputed) -> dict[str, str | None]:
     """Store the record of checks, and return the changes to the source's state."""
     objects, born = pinned.objects, pin_of(pinned).born
-    old, new = pinned.reports(result.source), result.reports
+    old, new = pinned.record(result.source), result.reports
     held = {period: why for period, why in pinned.held(result.source).items() if period not in new}
     held = (held if result.refiled is None else {}) | {p: report.failures for p, report in new.items() if report.held}
-    reports = Reports(latest=old.latest | objects.write_all(new, born), overrides=(*old.overrides, *result.overrides))
+    reports = old.changed(objects, born, objects.write_all(new, born)).but(
+        overrides=(*old.overrides, *result.overrides)
+    )
     return {"reports": objects.write(reports, born), "held": objects.write(Held(failures=held), born) if held else None}
 
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from twintide.core.model import Model
+from twintide.core.state.pages import Digest, Page
 
 
 class Finding(Model):
@@ -45,9 +46,18 @@ class Held(Model):
     """For each period that is held back."""
 
 
-class Reports(Model):
-    """A source's record of checks. Only a run that holds the pin changes it."""
+class Record(Page[int, str]):
+    """A source's record of checks: the key of each period's last report. Only a run that holds the pin changes it."""
 
-    latest: dict[int, str] = {}
-    """The key of each period's last report."""
     overrides: tuple[Override, ...] = ()
+
+    @staticmethod
+    def digest(value: str) -> Digest:
+        return Digest()
+
+
+class Reports(Model):
+    """A record with all its pages read."""
+
+    latest: dict[int, str]
+    overrides: tuple[Override, ...]

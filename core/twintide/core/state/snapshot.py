@@ -16,7 +16,7 @@ from twintide.core.state.manifest import Manifest, Segment
 from twintide.core.state.objects import Objects, load_model
 from twintide.core.state.pages import Digest
 from twintide.core.state.parts import NO_TALLY, TALLIED, Backlog, Coverage, Index, Input, Piece, Tally, reading
-from twintide.core.state.reports import Held, Reports
+from twintide.core.state.reports import Held, Record, Reports
 
 
 def read_snapshot(objects: Objects) -> "Snapshot":
@@ -54,8 +54,12 @@ class Snapshot:
     def catalog(self, source: str) -> Catalog:
         return Catalog(self.objects, self.objects.part(FilePage, self.manifest.sources[source].catalog))
 
+    def record(self, source: str) -> Record:
+        return self.objects.part(Record, self.manifest.sources[source].reports)
+
     def reports(self, source: str) -> Reports:
-        return self.objects.part(Reports, self.manifest.sources[source].reports)
+        record = self.record(source)
+        return Reports(latest=dict(record.find(self.objects)), overrides=record.overrides)
 
     def indexes(self, segments: Iterable[Segment]) -> list[Index]:
         return self.objects.parts(Index, [segment.index for segment in segments])
