@@ -19,3 +19,10 @@ def simulated(monkeypatch):
     monkeypatch.setattr("twintide.core.protocol.bases.FAN_IN", 2)
     monkeypatch.setattr("twintide.core.kernel.run.connect", _one_engine)
     monkeypatch.setattr("twintide.core.kernel.merge.connect", _one_engine)
+
+
+@pytest.fixture
+def small_pages(monkeypatch):
+    """So that a few weeks make trees as deep as ten years do."""
+    monkeypatch.setattr("twintide.core.state.pages.ROOT_ENTRIES", 4)
+    monkeypatch.setattr("twintide.core.state.pages.PAGE_ENTRIES", 8)
