@@ -59,7 +59,7 @@ def main(events: int = 4_000_000) -> None:
             own.check(workload)
             snapshot = own.reader.snapshot()
             histories = map(snapshot.history, snapshot.definitions.views)
-            pieces = (piece for history in histories for piece in snapshot.batch_pieces(history, history.entries))
+            pieces = (piece for history in histories for piece in snapshot.batch_pieces(history, history.periods))
             sizes = {
                 "input": sum(file.stat().st_size for file in workload.files),
                 "archive": web_json(f"{FILES}/twintide/{own.name}?op=GETCONTENTSUMMARY")["ContentSummary"]["length"],

@@ -127,7 +127,7 @@ class SparkCluster:
 
     def require_archive(self, snapshot: Snapshot) -> None:
         """Refuse to go on with an archive other than the one that holds the store's records."""
-        newest = [file.name for source in snapshot.manifest.sources for file in snapshot.catalog(source).files[-1:]]
+        newest = [file.name for source in snapshot.manifest.sources if (file := snapshot.catalog(source).newest)]
         if newest and not self._archive.has(newest[0]) and not own_files(snapshot.manifest, self.list_files()):
             raise TwintideError(
                 f"The store of {self._address.project} has its raw records in another archive than "

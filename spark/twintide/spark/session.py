@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from twintide.infra.properties import write_properties
 from twintide.infra.service import LOOPBACK
 from twintide.infra.settings import application_name, plain_settings
 from twintide.infra.spark_home import own_spark
+from twintide.spark.failures import explanation
 
 log = logging.getLogger(__name__)
 _MOST_LOG_BYTES = 32 << 20
@@ -99,7 +99,7 @@ def _require_file_system(spark: SparkSession, project: Project) -> None:
             path.getFileSystem(spark.sparkContext._jsc.hadoopConfiguration()).exists(path)
     except TwintideError as error:
         cause = str(error).removeprefix("Spark failed: ")
-        raise TwintideError(f"Can't use HDFS at {project.archive}: {cause} {way_to_reach(project, 'hdfs')}") from error
+        raise type(error)(f"Can't use HDFS at {project.archive}: {cause} {way_to_reach(project, 'hdfs')}") from error
 
 
 @contextmanager
@@ -108,9 +108,4 @@ def explained(file: Path | None = None) -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError) as error:
-        text = str(error)
-        if own := re.findall(r"^twintide\.[\w.]+: (.*)", text, re.M):
-            raise TwintideError(own[-1]) from error
-        causes = re.findall(r"^(?:Caused by: |: )?((?:\w+\.)*\w+(?:Error|Exception): .*)", text, re.M)
-        reason = (causes[-1] if causes else text.strip().split("\n")[0])[:400].rstrip(".")
-        raise TwintideError(f"Spark failed: {reason}.{f' See {file}' if file else ''}") from error
+        raise explanation(error, file) from error
