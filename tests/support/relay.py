@@ -2,7 +2,10 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
+
+REQUESTS, REPLIES = "requests", "replies"
 
 
 class Relay:
@@ -10,17 +13,25 @@ class Relay:
         host, _, port = target.rpartition(":")
         self._target = (host, int(port))
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._sockets = []
+        self._links = set()
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.refusing = False
+        """New connections are closed at once."""
+        self.delay = 0
+        """Seconds that everything is held, in either direction."""
+        self.delayed = 0
         self.delay_next_reply = False
         """The next reply is kept back until its client sends another request."""
-        self.drop_reply_to = None
-        """The connection is cut when the server answers the next request that has these bytes."""
+        self.on_request = lambda link, data: None
+        """Sees each request before the server does, and may hold it, or set the link's `before_reply`."""
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
-        while self._sockets:
-            _end(self._sockets.pop())
+        """Returns how many connections there were."""
+        return len([link.cut() for link in list(self._links)])
+
+    def half_close(self, direction):
+        return len([link.half_close(direction) for link in list(self._links)])
 
     def close(self):
         _end(self._listener)
@@ -30,31 +41,65 @@ class Relay:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                server = socket.create_connection(self._target)
-                self._sockets += [client, server]
-                asked, doomed = threading.Event(), threading.Event()
+                try:
+                    if self.refusing:
+                        raise ConnectionRefusedError
+                    link = Link(client, socket.create_connection(self._target))
+                except OSError:
+                    _end(client)
+                    continue
+                self._links.add(link)
                 for pump in (self._requests, self._replies):
-                    threading.Thread(target=pump, args=(client, server, asked, doomed), daemon=True).start()
+                    threading.Thread(target=pump, args=(link,), daemon=True).start()
 
-    def _requests(self, client, server, asked, doomed):
+    def _requests(self, link):
         with suppress(OSError):
-            while data := client.recv(1 << 16):
-                if self.drop_reply_to and self.drop_reply_to in data:
-                    self.drop_reply_to = None
-                    doomed.set()
-                asked.set()
-                server.sendall(data)
-        _end(server)
+            while data := link.client.recv(1 << 16):
+                self.on_request(link, data)
+                link.asked.set()
+                self._forward(data, link, REQUESTS, link.server)
+        link.cut()
+        self._links.discard(link)
 
-    def _replies(self, client, server, asked, doomed):
+    def _replies(self, link):
         with suppress(OSError):
-            while (data := server.recv(1 << 16)) and not doomed.is_set():
+            while data := link.server.recv(1 << 16):
                 if self.delay_next_reply:
                     self.delay_next_reply = False
-                    asked.clear()
-                    asked.wait()
-                client.sendall(data)
-        _end(client)
+                    link.asked.clear()
+                    link.asked.wait()
+                while link.before_reply:
+                    link.before_reply.pop()()
+                self._forward(data, link, REPLIES, link.client)
+        if link.closed != REQUESTS:
+            link.cut()
+
+    def _forward(self, data, link, direction, receiver):
+        if delay := self.delay:
+            self.delayed += 1
+            time.sleep(delay)
+        if link.closed != direction:
+            receiver.sendall(data)
+
+
+class Link:
+    def __init__(self, client, server):
+        self.client, self.server = client, server
+        self.asked = threading.Event()
+        self.before_reply = []
+        self.closed = None
+        for side in (client, server):
+            side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def cut(self):
+        _end(self.client)
+        _end(self.server)
+
+    def half_close(self, direction):
+        """Without replies, the client's requests still arrive. Without requests, the client meets only silence."""
+        self.closed = direction
+        with suppress(OSError):
+            (self.server if direction == REQUESTS else self.client).shutdown(socket.SHUT_WR)
 
 
 def _end(connection):
