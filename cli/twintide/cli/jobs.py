@@ -2,25 +2,25 @@
 
 import logging
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from twintide.cli.options import chosen, topics_of
 from twintide.cli.output import Format, FormatOption, show
 from twintide.core.errors import TwintideError, UsageError, counted
 
 if TYPE_CHECKING:
     from twintide.batch.scope import Request
+    from twintide.cli.start import Start
     from twintide.core.project.folder import Project
     from twintide.core.state.objects import Objects
-    from twintide.core.state.snapshot import Snapshot
     from twintide.spark.cluster import SparkCluster
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -51,26 +51,11 @@ AnywayOption = Annotated[
 ]
 
 
-def _prepare(project: "Project") -> "Snapshot":
-    from twintide.core.prepare import prepare
+def _patiently(work: Callable[[], T]) -> T:
+    from twintide.core.protocol.patience import Patience
+    from twintide.spark.session import explained
 
-    return prepare(project)
-
-
-@contextmanager
-def _cluster(project: "Project", snapshot: "Snapshot", job: str) -> Iterator["SparkCluster"]:
-    from twintide.spark.cluster import SparkCluster
-    from twintide.spark.session import spark_session
-
-    with topics_of(project) as topics:
-        # A missing broker shows at once, and not after Spark has started.
-        for source in snapshot.definitions.sources.values():
-            if topics and source.kafka:
-                topics.identity(source.kafka.topic)
-        with spark_session(project, job, verbose=chosen.verbose) as spark:
-            cluster = SparkCluster(spark, project.address, project.archive, topics)
-            cluster.require_archive(snapshot)
-            yield cluster
+    return Patience().call(explained()(work))
 
 
 def stream(
@@ -88,10 +73,12 @@ def stream(
         signal.signal(number, signal.SIG_DFL)
 
     listen()
+    from twintide.cli.start import Start
     from twintide.streaming.job import Stream, require_no_stopped_files
 
-    snapshot = _prepare(project)
-    with _cluster(project, snapshot, "stream") as cluster:
+    start = Start(project, stop)
+    snapshot = start.snapshot
+    with start.cluster("stream") as cluster:
         listen()  # Spark has taken SIGINT for itself.
         records = Stream(snapshot.objects, cluster, project.root, stop, once=once).run()
     log.info("Read %s.", counted(records, "new record"))
@@ -102,8 +89,9 @@ def stream(
 def batch(project: "Project", anyway: AnywayOption = None, format: FormatOption = Format.table) -> None:
     """Recompute whatever is dirty from the raw archive, and publish it."""
     from twintide.batch.scope import Request
+    from twintide.cli.start import Start
 
-    _recompute(project, _prepare(project), Request(), anyway, format)
+    _recompute(Start(project), Request(), anyway, format)
 
 
 def backfill(
@@ -116,28 +104,28 @@ def backfill(
 ) -> None:
     """Recompute days from the raw archive, dirty or not."""
     from twintide.batch.scope import Request
+    from twintide.cli.start import Start
 
-    snapshot = _prepare(project)
-    views = tuple(snapshot.plan(name).name for name in view or ())
-    _recompute(project, snapshot, Request((first.date(), last.date()), views), anyway, format)
+    start = Start(project)
+    views = tuple(start.snapshot.plan(name).name for name in view or ())
+    _recompute(start, Request((first.date(), last.date()), views), anyway, format)
 
 
-def _recompute(
-    project: "Project", snapshot: "Snapshot", request: "Request", anyway: str | None, format: Format
-) -> None:
+def _recompute(start: "Start", request: "Request", anyway: str | None, format: Format) -> None:
     from twintide.batch.run import run_batch
     from twintide.batch.suites import require_valid_checks
     from twintide.core.kernel.periods import moment
     from twintide.core.protocol.chores import catch_up
     from twintide.streaming.job import require_no_stopped_files
 
+    project, snapshot = start.project, start.snapshot
     objects, zone = snapshot.objects, snapshot.definitions.zone
     require_valid_checks(snapshot.definitions)
-    with _cluster(project, snapshot, "batch") as cluster:
+    with start.cluster("batch") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Giving up the pin spares the next run a wait.
         unread = _commit_waiting_input(project, objects, cluster)
         waiver = (cluster.spark.sparkContext.sparkUser(), anyway) if anyway else None
-        outcome = run_batch(objects, cluster, replace(request, waiver=waiver))
+        outcome = _patiently(lambda: run_batch(objects, cluster, replace(request, waiver=waiver)))
         rows = [
             {
                 "source": source,
@@ -149,7 +137,7 @@ def _recompute(
         ]
         show(format, {"published": rows}, rows)
         log.info("Published %s.", counted(len(rows), "period"))
-        catch_up(objects, cluster)
+        _patiently(lambda: catch_up(objects, cluster))
     if problems := [*outcome.problems, *([str(unread)] if unread else [])]:
         raise TwintideError("\n".join(problems))
     require_no_stopped_files(objects)
@@ -157,13 +145,15 @@ def _recompute(
 
 def upkeep(project: "Project") -> None:
     """Archive, fold, expire, compact and collect garbage, as a running stream does by itself."""
+    from twintide.cli.start import Start
     from twintide.core.protocol.chores import catch_up
     from twintide.core.state.snapshot import read_snapshot
 
-    snapshot = _prepare(project)
-    with _cluster(project, snapshot, "upkeep") as cluster:
+    start = Start(project)
+    snapshot = start.snapshot
+    with start.cluster("upkeep") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        catch_up(snapshot.objects, cluster)
+        _patiently(lambda: catch_up(snapshot.objects, cluster))
     after = read_snapshot(snapshot.objects)
     files = counted(sum(len(after.catalog(source).files) for source in after.manifest.sources), "file")
     segments = counted(len(after.manifest.speed), "speed segment")

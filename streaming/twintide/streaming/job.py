@@ -1,23 +1,27 @@
 """The stream: the writer, its feeds, and the upkeep beside them."""
 
 import logging
+import math
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Event, Lock
 
-from twintide.core.errors import TwintideError, counted
+from twintide.core.errors import Outage, TwintideError, counted
 from twintide.core.protocol.background import every
 from twintide.core.protocol.chores import catch_up
 from twintide.core.protocol.collect import collect
-from twintide.core.protocol.commit import LEASE_MS, Writer
+from twintide.core.protocol.commit import LEASE_MS, Displaced, Writer
 from twintide.core.protocol.fold import fold
+from twintide.core.protocol.patience import Patience
 from twintide.core.protocol.retain import retain
 from twintide.core.protocol.seal import seal
 from twintide.core.protocol.swap import Conflict
 from twintide.core.state.objects import Objects
 from twintide.core.state.snapshot import read_snapshot
 from twintide.spark.cluster import SparkCluster
+from twintide.spark.session import explained
 from twintide.streaming.files import FileFeed
 from twintide.streaming.kafka import KafkaFeed
 
@@ -36,29 +40,46 @@ class Stream:
         """Once `stop` is set, the stream finishes its commit and returns. With `once`, it takes only what is there."""
         self._objects, self._cluster, self._root, self._stop, self._once = objects, cluster, root, stop, once
         self._turn = Lock()
+        self._patience = Patience(stop)
         self._reported_at = 0.0
         self._records = 0
 
     def run(self, *, displace: bool = True) -> int:
         """Returns how many records were committed."""
         objects, cluster = self._objects, self._cluster
-        writer = Writer.claim(objects, displace=displace)
+        writer = self._patience.call(lambda: Writer.claim(objects, displace=displace))
         with ExitStack() as stack:
-            stack.callback(writer.release)
-            stack.enter_context(every(LEASE_MS / 3000, writer.renew))
+            stack.callback(_unless_cut_off, writer.release)
+            stack.enter_context(every(LEASE_MS / 3000, lambda: _unless_cut_off(writer.renew)))
             stack.enter_context(every(FOLD_SECONDS, lambda: fold(objects, cluster)))
             stack.enter_context(every(SEAL_SECONDS, lambda: (seal(objects, cluster), collect(objects, cluster))))
             stack.enter_context(every(RETAIN_SECONDS, self._retain))
-            while True:
-                try:
-                    self._follow(writer)
-                    break
-                except Conflict as conflict:
-                    log.info("%s Going on from commit %d.", conflict, writer.snapshot.manifest.head)
-                    writer.refresh()
+            self._keep_following(writer)
         # Whoever stops a stream is waiting, and a batch run has its own work to do first.
-        catch_up(objects, cluster, briefly=self._stop.is_set() or not displace)
+        Patience(self._stop).call(lambda: catch_up(objects, cluster, briefly=self._stop.is_set() or not displace))
         return self._records
+
+    def _keep_following(self, writer: Writer) -> None:
+        """After a failure, nobody knows whether the last commit landed, so each try starts from the manifest."""
+        while True:
+            try:
+                with explained():
+                    return self._follow(writer)
+            except Displaced:
+                # Whether by another stream, or by a batch run during an outage, `reclaim` can tell.
+                pass
+            except Conflict as conflict:
+                log.info("%s Going on from commit %d.", conflict, writer.snapshot.manifest.head)
+            except TwintideError as error:
+                self._patience.pause(error)
+            self._reclaim(writer)
+
+    def _reclaim(self, writer: Writer) -> None:
+        while True:
+            try:
+                return writer.reclaim()
+            except TwintideError as error:
+                self._patience.pause(error)
 
     def _retain(self) -> None:
         while not self._stop.is_set() and retain(self._objects, self._cluster):
@@ -79,6 +100,8 @@ class Stream:
                 stack.callback(feed.close)
             if not self._once:
                 log.info("The stream is running. Stop it with Ctrl-C.", extra={COMMITTING: True})
+                # The settings are right, and a restart would only meet the same outage.
+                self._patience.seconds = math.inf
             while not self._stop.is_set() and self._wait(feed):
                 if not self._once:
                     self._read_files(files)
@@ -104,9 +127,16 @@ class Stream:
 
     def _report(self, records: int) -> None:
         self._records += records
+        self._patience.restore()
         if records and time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._reported_at = time.monotonic()
             log.info("Committed %s so far.", counted(self._records, "record"), extra={COMMITTING: True})
+
+
+def _unless_cut_off(tend_lease: Callable[[], object]) -> None:
+    """A lease lapses by itself, and the stream's own thread reports why."""
+    with suppress(Displaced, Outage):
+        tend_lease()
 
 
 def require_no_stopped_files(objects: Objects) -> None:

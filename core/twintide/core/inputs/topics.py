@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from twintide.core.errors import TwintideError
+from twintide.core.errors import Outage, TwintideError
 from twintide.core.state.manifest import Offsets
 
 HEADER = "twintide.header"
@@ -109,7 +109,7 @@ class Topics:
     @contextmanager
     def _client(self) -> Iterator[Any]:
         from kafka import KafkaAdminClient
-        from kafka.errors import KafkaError
+        from kafka.errors import BrokerResponseError, KafkaError
 
         with self._lock:
             try:
@@ -117,14 +117,15 @@ class Topics:
                     self._require_listener()
                     self._admin = KafkaAdminClient(bootstrap_servers=self.bootstrap, **self._timeouts)
                 yield self._admin
-            except KafkaError as error:
+            except (KafkaError, OSError) as error:
                 self.close()
-                raise TwintideError(f"Kafka at {self.bootstrap} failed a request: {error}.") from error
+                kind = TwintideError if isinstance(error, BrokerResponseError) and not error.retriable else Outage
+                raise kind(f"Kafka at {self.bootstrap} failed a request: {str(error).rstrip('.')}.") from error
 
     def _require_listener(self) -> None:
         """The client would keep trying a closed port until its time-out."""
         if not any(map(listens, self.bootstrap.split(","))):
-            raise TwintideError(
+            raise Outage(
                 f"Kafka doesn't answer at {self.bootstrap}. "
                 "Start it with `twintide stack up`, or correct kafka.bootstrap in the profile."
             )

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 
-from twintide.core.errors import TwintideError
+from twintide.core.errors import Mishap, TwintideError
 from twintide.core.state.manifest import Manifest
 from twintide.core.state.objects import Objects, dump_model, load_model
 from twintide.core.state.snapshot import Snapshot
@@ -38,7 +38,7 @@ def swap(objects: Objects, change: Callable[[Manifest], Manifest], born: int | N
         if sent and operation in current.operations:
             return Snapshot(objects, sent)
         if sent and current.version - sent.version >= REMEMBERED:
-            raise TwintideError("The store's reply was lost for too long to tell what happened. Run this again.")
+            raise Mishap("The store's reply was lost for too long to tell what happened. Run this again.")
         # While the manifest is unchanged, the last request may still land; so the same one is sent again.
         if not sent or current.version >= sent.version:
             require(born is None or born >= current.floor, "The work took so long that its files may be collected.")
