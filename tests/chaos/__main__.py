@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import shutil
 import signal
 import sys
@@ -32,6 +33,8 @@ def main():
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    # Nine JVMs share the machine, and most are young. The optimising compiler would take half of their time.
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
     folder, seeds = Path(mkdtemp(prefix="twintide-chaos-")), []
     print(f"Logs are in {folder}, and stay there if the run fails.", flush=True)
     with Servers(folder).running() as servers:
