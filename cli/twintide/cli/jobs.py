@@ -155,7 +155,7 @@ def upkeep(project: "Project") -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         _patiently(lambda: catch_up(snapshot.objects, cluster))
     after = read_snapshot(snapshot.objects)
-    files = counted(sum(len(after.catalog(source).files) for source in after.manifest.sources), "file")
+    files = counted(sum(after.catalog(source).count for source in after.manifest.sources), "file")
     segments = counted(len(after.manifest.speed), "speed segment")
     log.info("Archived up to commit %d, in %s. %s left.", after.manifest.sealed, files, segments)
     for source, state in after.manifest.sources.items():

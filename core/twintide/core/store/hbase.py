@@ -13,15 +13,21 @@ _MARK = b"k:"
 """An empty cell beside each object, in a family of its own, so that listing keys reads no values."""
 _FAMILY = {"max_versions": 1, "block_cache_enabled": True, "bloom_filter_type": "ROW"}
 FAMILIES: dict[str, dict[str, object]] = {"v": _FAMILY, "k": _FAMILY, "m": {**_FAMILY, "in_memory": True}}
-_CELL_BYTES = 4 << 20
+_COUNT = b"v:cells"
+"""For an object of several cells, how many. It is written last, along with the first cell."""
+_CELL_BYTES = 1 << 20
 _REQUEST_BYTES = 8 << 20
-_ROWS_A_GET = 64
+_CELLS_A_GET = 64
 _ROWS_A_SCAN = 5000
 _FOR_EVER = 2**31 - 1
 
 
 def table_name(project: str) -> str:
     return f"twintide_{project}"
+
+
+def _column(number: int) -> bytes:
+    return b"v:%04d" % number
 
 
 class HBaseStore:
@@ -70,33 +76,42 @@ class HBaseStore:
         return self._call(describe)
 
     def put(self, objects: Mapping[str, bytes]) -> None:
-        request: dict[str, bytes] = {}
+        """A large object takes several requests, and can be read once its first cell is there."""
+        request: dict[bytes, dict[bytes, bytes]] = {}
         size = 0
         for key, value in objects.items():
-            request[key] = value
-            if (size := size + len(value)) >= _REQUEST_BYTES:
-                self._put(request)
-                request, size = {}, 0
+            count = -(-len(value) // _CELL_BYTES) or 1
+            for number in reversed(range(count)):
+                cells = request.setdefault(key.encode(), {_MARK: b""})
+                cell = cells[_column(number)] = value[number * _CELL_BYTES : (number + 1) * _CELL_BYTES]
+                if number == 0 and count > 1:
+                    cells[_COUNT] = b"%d" % count
+                if (size := size + len(cell)) >= _REQUEST_BYTES:
+                    self._put(request)
+                    request, size = {}, 0
         if request:
             self._put(request)
 
-    def _put(self, objects: Mapping[str, bytes]) -> None:
+    def _put(self, rows: Mapping[bytes, Mapping[bytes, bytes]]) -> None:
         def send(connection: Connection) -> None:
             batch = connection.table(self.table).batch()
-            for key, value in objects.items():
-                starts = range(0, len(value) or 1, _CELL_BYTES)
-                cells = {b"v:%04d" % n: value[start : start + _CELL_BYTES] for n, start in enumerate(starts)}
-                batch.put(key.encode(), {**cells, _MARK: b""})
+            for row, cells in rows.items():
+                batch.put(row, cells)
             batch.send()
 
         self._call(send)
 
     def get(self, keys: Collection[str]) -> dict[str, bytes]:
-        rows = [key.encode() for key in keys]
+        rows, first = [key.encode() for key in keys], _column(0)
         found = {}
-        for start in range(0, len(rows), _ROWS_A_GET):
-            for row, cells in self._rows(rows[start : start + _ROWS_A_GET], b"v"):
-                found[row.decode()] = b"".join(cells[column] for column in sorted(cells))
+        for start in range(0, len(rows), _CELLS_A_GET):
+            for row, cells in self._rows(rows[start : start + _CELLS_A_GET], first, _COUNT):
+                columns = list(map(_column, range(int(cells.get(_COUNT, 1)))))
+                for at in range(1, len(columns), _CELLS_A_GET):
+                    cells.update(*(more for _, more in self._rows([row], *columns[at : at + _CELLS_A_GET])))
+                # It may have been deleted between two requests.
+                if all(column in cells for column in columns):
+                    found[row.decode()] = b"".join(cells[column] for column in columns)
         return found
 
     def scan_keys(self) -> Iterator[str]:
@@ -127,8 +142,8 @@ class HBaseStore:
         cell, put = (self.table.encode(), _MANIFEST_ROW, _MANIFEST_CELL), Mutation(False, _MANIFEST_CELL, new)
         return bool(self._call(lambda connection: connection.client.checkAndPut(*cell, old, put, {})))
 
-    def _rows(self, rows: list[bytes], family: bytes) -> list[tuple[bytes, dict[bytes, bytes]]]:
-        return self._call(lambda connection: connection.table(self.table).rows(rows, [family]), absent=[])
+    def _rows(self, rows: list[bytes], *columns: bytes) -> list[tuple[bytes, dict[bytes, bytes]]]:
+        return self._call(lambda connection: connection.table(self.table).rows(rows, columns), absent=[])
 
     def _call(self, request: Callable[[Connection], T], absent: T | None = None, patience: float | None = None) -> T:
         """Make a request that is safe to repeat. `absent` is its answer when the table doesn't exist."""
