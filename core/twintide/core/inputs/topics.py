@@ -28,14 +28,11 @@ class Extent:
 
 
 class Topics:
-    def __init__(self, bootstrap: Sequence[str], *, create: bool = False, timeout: float = 30) -> None:
+    def __init__(self, bootstrap: Sequence[str], *, create: bool = False, timeout: float = 10) -> None:
         """With `create`, a topic that doesn't exist is made when it is required."""
         self.bootstrap = ",".join(bootstrap)
         self._create = create
-        self._timeouts = {
-            "bootstrap_timeout_ms": int(min(timeout, 15) * 1000),
-            "request_timeout_ms": int(timeout * 1000),
-        }
+        self._timeouts = dict.fromkeys(("bootstrap_timeout_ms", "request_timeout_ms"), int(timeout * 1000))
         self._admin: Any = None
         self._lock = threading.Lock()
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -98,6 +95,13 @@ class Topics:
             self._admin = None
 
     def _describe(self, topic: str) -> Any:
+        """A connection that has died since its last use says nothing about a new one."""
+        if self._admin:
+            with suppress(Outage):
+                return self._describe_once(topic)
+        return self._describe_once(topic)
+
+    def _describe_once(self, topic: str) -> Any:
         from kafka.errors import for_code
 
         with self._client() as admin:
