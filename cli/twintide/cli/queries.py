@@ -1,6 +1,5 @@
 """Commands that read. None needs a JVM."""
 
-import socket
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,7 +7,7 @@ import typer
 from twintide.cli.authoring import SourceArgument, ViewArgument
 from twintide.cli.options import topics_of
 from twintide.cli.output import Format, FormatOption, show, show_answer
-from twintide.core.errors import TwintideError, UsageError
+from twintide.core.errors import UsageError
 
 if TYPE_CHECKING:
     from twintide.core.project.folder import Project
@@ -118,15 +117,11 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on. The API has no login.")] = "127.0.0.1",
 ) -> None:
     """Serve the HTTP API."""
-    import uvicorn
+    from twintide.serving.api import LOOPBACK_NAMES, create_app, listen, serve
 
-    from twintide.serving.api import LOOPBACK_NAMES, create_app
-
-    app = create_app(_reader(project), LOOPBACK_NAMES if host in LOOPBACK_NAMES else ["*"])
-    try:
-        listener = socket.create_server((host, port))
-    except OSError as error:
-        raise TwintideError(f"Can't listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    app, listener = (
+        create_app(_reader(project), LOOPBACK_NAMES if host in LOOPBACK_NAMES else ["*"]),
+        listen(host, port),
+    )
     typer.echo(f"Serving {project.spec.name} at http://{host}:{listener.getsockname()[1]}", err=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+    serve(app, listener)

@@ -1,7 +1,10 @@
 """The HTTP API."""
 
+import gc
+import socket
 from collections.abc import Sequence
 
+import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -65,6 +68,22 @@ def create_app(reader: Reader, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI
     for kind in (TwintideError, HTTPException, ValidationError):
         app.add_exception_handler(kind, _refusal)
     return app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port))
+    except OSError as error:
+        raise TwintideError(f"Can't listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: FastAPI, listener: socket.socket) -> None:
+    """Answer until the process is told to stop."""
+    # A full collection would stop every request while it walked all that was imported.
+    gc.freeze()
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
 
 
 def _selection(given: QueryParams) -> Selection:
