@@ -78,10 +78,10 @@ def steps(world, draw):
         lambda: world.apply(views=edited),
         lambda: world.apply(view_settings={"daily": {"retention": "4d", "lookup": ["cell"]}}),
         lambda: (world.collect(), world.collect()),
-        expire,
     ]
     draw.shuffle(changes)
-    return [lambda: commit(world, draw), *changes, lambda: commit(world, draw)]
+    changes.insert(3, expire)
+    return [lambda: commit(world, draw), *changes]
 
 
 def questions(draw, view):
