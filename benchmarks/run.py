@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import growth, live, recomputation, throughput
+from benchmarks import growth, live, reads, recomputation, startup, throughput
 from benchmarks.bench import Bench, open_bench
 from benchmarks.figures import FULL, QUICK, Figure, say
 from twintide.cli.output import Format, FormatOption, show
@@ -18,6 +18,8 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "sustained": live.sustained,
     "batch": recomputation.whole,
     "one-day": recomputation.one_day,
+    "reads": reads.reads,
+    "startup": startup.startup,
     "growth": growth.growth,
     "wide": lambda bench: chain(throughput.second_workload(bench), recomputation.second_workload(bench)),
 }
