@@ -28,6 +28,7 @@ from twintide.serving import Reader
 SOAK = bool(os.environ.get("TWINTIDE_SOAK"))
 DAYS = 365 if SOAK else 7
 TILES_AN_HOUR = 64
+MOST_BYTES = 600_000
 NOW = int(datetime(2026, 1, 1, tzinfo=UTC).timestamp())
 HOURLY = "SELECT date_trunc('hour', ts) AS hour, k, count(*) AS n FROM events GROUP BY ALL"
 
@@ -91,7 +92,7 @@ def test_the_daily_work_costs_little(world):
     nothing, costs["read of an old day"] = metered(world, lambda: read("2025-12-25"))
     print(*(f"{name}: {dict(cost)}" for name, cost in costs.items()), sep="\n")
     assert (found, nothing, world.rows("SELECT n FROM hourly WHERE k = 'z'")) == (1, 0, [(131,)])
-    assert all(cost["bytes"] < 600_000 and cost["memory"] < 10 << 20 for cost in costs.values())
+    assert all(cost["bytes"] < MOST_BYTES and cost["memory"] < 10 << 20 for cost in costs.values())
     assert costs["read of today"]["gets"] <= 5 and costs["read of an old day"]["gets"] <= 5
 
 
@@ -123,3 +124,12 @@ def test_one_fold_every_twelve_commits_keeps_up():
             segments[start : start + len(inputs)] = [inputs[0].but(last=inputs[-1].last, size=size)]
     print(f"at most {most} segments")
     assert most <= 50
+
+
+def test_a_seal_passes_its_bound_without_pages(tmp_path, monkeypatch):
+    monkeypatch.setattr("twintide.core.state.pages.ROOT_ENTRIES", 10**9)
+    world = World(tmp_path, {"events": events_source({"k": "string"}, period="hour")}, {"hourly": HOURLY})
+    for day in (2, 1):
+        _add_day(world, NOW - day * 86_400)
+    world.commit(event())
+    assert metered(world, world.seal)[1]["bytes"] > MOST_BYTES
