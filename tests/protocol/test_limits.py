@@ -200,12 +200,14 @@ def test_bases_answer_for_their_periods_until_a_late_event_outdates_them(tmp_pat
 
 
 def test_a_base_whose_sum_overflows_loses_no_rows(tmp_path):
-    world = project(tmp_path, totals="SELECT k, sum(v::HUGEINT * 10000000000000000000) AS total FROM events GROUP BY k")
-    world.commit(*(event(on, k=k, v=v) for on in range(1, 12) for k, v in [("big", 9 * 10**18), ("small", 1)]))
+    world = project(tmp_path, totals=f"SELECT k, sum(v::HUGEINT * {10**37}) AS total FROM events GROUP BY k")
+    world.commit(*(event(on, k=k, v=v) for on in range(1, 20) for k, v in [("big", 9), ("small", int(on == 5))]))
     world.batch()
     world.upkeep()
-    assert world.snapshot().history("totals").bases
-    assert world.reader.view("totals", where={"k": "small"}).rows["total"].to_pylist() == [11 * 10**19]
+    assert world.snapshot().history("totals").bases and not world.counts()["rejected"]
+    assert world.reader.view("totals", where={"k": "small"}).rows["total"].to_pylist() == [10**37]
+    with pytest.raises(TwintideError, match=r"(?i)overflow"):
+        world.reader.view("totals", where={"k": "big"})
 
 
 @pytest.mark.usefixtures("small_pages")

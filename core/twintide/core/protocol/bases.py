@@ -50,6 +50,8 @@ def due_stretches(snapshot: Snapshot, plan: Plan) -> list[Stretch]:
             for start, ends in sorted(inside.items())
             if len(ends) > 1 and max(ends) <= start + width and start >= history.expired
             if not start <= newest < start + width + unit
+            # Bases from before a change of the source's period are aligned otherwise, and none may overlap.
+            if not any(base.start < start < base.end for base in history.bases)
         ]
         if due:
             return due[:_MOST_A_STEP]
@@ -59,14 +61,19 @@ def due_stretches(snapshot: Snapshot, plan: Plan) -> list[Stretch]:
 def merge_bases(pinned: Snapshot, cluster: Cluster, plan: Plan, stretches: Sequence[Stretch]) -> None:
     objects, born, history = pinned.objects, pin_of(pinned).born, pinned.history(plan.name)
     below = {(a, b): [base for base in history.bases if a <= base.start < b] for a, b in stretches}
-    work = {}
+    work, inputs = {}, {}
     for (start, end), shorter in below.items():
         loose = history.pick(objects, [period for period in history.loose if start <= period < end])
         pieces = objects.parts(Piece, [*(base.piece for base in shorter), *(entry.piece for entry in loose.values())])
+        inputs[start, end] = {period: Tally() for piece in pieces for period in piece.periods}
         relations = tuple(_Undated(**relation.model_dump(), period=start) for relation in plan.relations)
         work[start, end] = plan.but(relations=relations), [_dated(piece, start) for piece in pieces]
     merged = merge_pieces(cluster, work, born)
-    keys = objects.write_all({stretch: _dated(piece, stretch[0]) for stretch, piece in merged.items()}, born)
+    for stretch, piece in merged.items():
+        # Where a sum overflows, rows stay unmerged and keep their periods.
+        if any(tile.bounds[PERIOD][:2] != (stretch[0],) * 2 for tile in piece.tiles):
+            merged[stretch] = piece.but(periods=piece.periods | inputs[stretch])
+    keys = objects.write_all(merged, born)
     lists = objects.write_all({stretch: Bases(bases=tuple(each)) for stretch, each in below.items() if each}, born)
     made = [Base(start=start, end=end, piece=key, below=lists.get((start, end))) for (start, end), key in keys.items()]
     kept = set(history.bases).difference(*below.values())

@@ -1,5 +1,6 @@
 """What the batch layer has published for a view."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Self
@@ -39,7 +40,10 @@ class History(Coverage):
     @cached_property
     def loose(self) -> list[int]:
         """The periods that are in no base."""
-        return sorted(period for period in self.periods if not any(b.start <= period < b.end for b in self.bases))
+        periods = sorted(self.periods)
+        for base in self.bases:
+            del periods[bisect_left(periods, base.start) : bisect_left(periods, base.end)]
+        return periods
 
     def pick(self, objects: Objects, keys: Iterable[int]) -> dict[int, Entry]:
         """No page is read for a period that has no entry."""
