@@ -16,6 +16,8 @@ ANY_ZONE = ""
 """For work that has no instants in it."""
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 NUMBER = re.compile(r"DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL\([\d, ]*\)")
+UNSTORABLE = re.compile(r"\b(UHUGEINT|BIGNUM|BIT|ENUM|UNION|VARIANT|GEOMETRY|TIME WITH TIME ZONE|TUPLE)\b|\"NULL\"")
+"""Types that don't come back from Arrow as they went in."""
 PERIOD = "__period"
 """The column of events and state rows that holds their period, as the epoch second of its start."""
 WALL_CLOCK = "__wall"

@@ -1,14 +1,14 @@
 """An answer: rows, and how far they can be trusted."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from twintide.serving.render import json_arrays
+from twintide.serving.render import json_rows
 
 Reason = Literal["building", "expired", "lost", "failed", "stale"]
 
@@ -47,17 +47,17 @@ class Answer:
     zone: str
 
     def json(self) -> bytes:
-        return self.json_of([slice(None)])[0]
+        return self.json_with([json_rows(self.rows, self.zone)])[0]
 
-    def json_of(self, spans: Sequence[slice]) -> list[bytes]:
-        """For each span, the answer with only those rows."""
+    def json_with(self, arrays: Iterable[bytes]) -> list[bytes]:
+        """For each JSON array, the answer with that as its rows."""
         rest = {
             "settled": self.settled,
             "position": self.position.document(),
             "gaps": [g.document() for g in self.gaps],
         }
         ending = json.dumps(rest)[1:].encode()
-        return [b'{"rows": %s, %s\n' % (rows, ending) for rows in json_arrays(self.rows, self.zone, spans)]
+        return [b'{"rows": %s, %s\n' % (rows, ending) for rows in arrays]
 
 
 def _iso(moment: datetime | None) -> str | None:

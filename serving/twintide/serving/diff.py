@@ -24,7 +24,7 @@ def diff_rows(reading: Reading, plan: Plan) -> pa.Table:
 
     def rows(coverage: Coverage) -> str:
         speed = [piece.within(periods) for piece in snapshot.speed_pieces(plan.name, correction.speed, coverage)]
-        return plan.finish(reading.state(plan, [*snapshot.batch_pieces(coverage, periods), *speed]))
+        return reading.finished(plan, [*snapshot.batch_pieces(coverage, periods), *speed])
 
     sides = f"WITH __before AS ({rows(before)}), __after AS ({rows(history)})"
     return reading.db.sql(f"{sides} {_changes(plan)}").to_arrow_table()

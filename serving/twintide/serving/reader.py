@@ -1,7 +1,6 @@
 """The Python client."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -11,14 +10,14 @@ import pyarrow as pa
 from twintide.core.engine import cause, cursor
 from twintide.core.errors import TwintideError, UsageError
 from twintide.core.project.folder import open_project
-from twintide.core.state.cache import Cache
-from twintide.core.state.objects import Missing, Objects
-from twintide.core.state.snapshot import Snapshot, read_snapshot
+from twintide.core.state.manifest import Manifest
+from twintide.core.state.objects import Missing, Objects, load_model
+from twintide.core.state.snapshot import Snapshot
 from twintide.core.store.address import Address
 from twintide.serving.answer import Answer
 from twintide.serving.diff import diff_rows
 from twintide.serving.reading import Reading, answer
-from twintide.serving.rows import view_rows
+from twintide.serving.rows import Views
 from twintide.serving.selection import Selection
 from twintide.serving.sql import Parameters, run_sql
 from twintide.serving.status import reject_rows
@@ -26,7 +25,6 @@ from twintide.serving.status import reject_rows
 T = TypeVar("T")
 
 CACHE_BYTES = 512 << 20
-_QUERY_BYTES = 16 << 20
 _MOST_TRIES = 3
 
 
@@ -48,7 +46,7 @@ class Reader:
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._latest: tuple[Snapshot, Cache] | None = None
+        self._latest: tuple[bytes, Views] | None = None
 
     @classmethod
     def at(cls, address: Address) -> Self:
@@ -78,19 +76,15 @@ class Reader:
         first, last = (None if bound is None else str(bound) for bound in (start, end))
         keys = None if by is None else (by,) if isinstance(by, str) else tuple(by)
         selection = Selection(texts, first, last, keys, grain, limit)
-        (shared,) = self._read(lambda snapshot, queries: view_rows(snapshot, queries, snapshot.plan(name), [selection]))
-        return replace(shared.answer, rows=shared.answer.rows[shared.spans[0]])
+        return self._read(lambda views: views.answer(views.snapshot.plan(name), selection))
 
     def render(self, name: str, selections: Sequence[Selection]) -> list[bytes | TwintideError]:
         """The JSON of several reads of a view, for little more than the cost of one. Each fails on its own."""
 
-        def render(snapshot: Snapshot, queries: Cache) -> list[bytes | TwintideError]:
-            if name.lower() not in map(str.lower, snapshot.definitions.views):
+        def render(views: Views) -> list[bytes | TwintideError]:
+            if name.lower() not in map(str.lower, views.snapshot.definitions.views):
                 raise UnknownView(f"There is no view {name}.")
-            rendered: dict[int, bytes] = {}
-            for shared in view_rows(snapshot, queries, snapshot.plan(name), selections):
-                rendered.update(zip(shared.spans, shared.answer.json_of(list(shared.spans.values())), strict=True))
-            return [rendered[number] for number in range(len(selections))]
+            return [*views.render(views.snapshot.plan(name), selections)]
 
         try:
             return self._read(render)
@@ -109,29 +103,32 @@ class Reader:
         return self._answer(lambda reading: reject_rows(reading, source, limit))
 
     def snapshot(self) -> Snapshot:
-        snapshot = read_snapshot(self._objects)
-        if snapshot.manifest.definitions is None:
+        return self._newest().snapshot
+
+    def _newest(self) -> Views:
+        """The manifest is read every time. What was worked out from it is kept for as long as it is the same."""
+        stored, latest = self._objects.store.read_manifest(), self._latest
+        if latest and latest[0] == stored:
+            return latest[1]
+        if not stored or (manifest := load_model(Manifest, stored)).definitions is None:
             raise TwintideError("Nothing has run on this profile yet. Start with `twintide stream --once`.")
-        return snapshot
+        self._latest = stored, (views := Views(Snapshot(self._objects, manifest)))
+        return views
 
     def _answer(self, rows: Callable[[Reading], pa.Table]) -> Answer:
-        def read(snapshot: Snapshot, _: Cache) -> Answer:
-            with cursor(snapshot.definitions.zone) as db:
+        def read(views: Views) -> Answer:
+            with cursor(views.snapshot.definitions.zone) as db:
                 db.begin()
-                reading = Reading(snapshot, db)
-                return answer(snapshot, rows(reading), reading.scopes)
+                reading = Reading(views.snapshot, db)
+                return answer(views.snapshot, rows(reading), reading.scopes)
 
         return self._read(read)
 
-    def _read(self, read: Callable[[Snapshot, Cache], T]) -> T:
-        """Read from the newest snapshot, with a cache that lasts as long as its manifest does."""
+    def _read(self, read: Callable[[Views], T]) -> T:
         tries = 0
         while True:
-            snapshot, latest = self.snapshot(), self._latest
-            if latest is None or latest[0].manifest != snapshot.manifest:
-                latest = self._latest = snapshot, Cache(_QUERY_BYTES)
             try:
-                return read(*latest)
+                return read(self._newest())
             except duckdb.Error as error:
                 raise QueryFailed(f"The query failed: {cause(error)}") from None
             except Missing:

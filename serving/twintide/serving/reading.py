@@ -1,6 +1,6 @@
 """One SQL query's reads, all from one snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 
 import pyarrow as pa
@@ -24,23 +24,36 @@ class Reading:
         self._tables = count()
         self.scopes: list[Scope] = []
 
-    def merged(self, plan: Plan, wanted: Test = everything) -> str:
-        """A query for the view's state in both layers, which has at least the rows that are wanted."""
+    def view(self, plan: Plan, wanted: Test = everything) -> str:
+        """A query for the view's rows from both layers, which has at least those that are wanted."""
         self.scopes.append(scope := Scope(self.snapshot, plan, wanted))
-        return self.state(plan, scope.pieces, wanted)
+        return self.finished(plan, scope.pieces, wanted)
 
-    def state(self, plan: Plan, pieces: Sequence[Piece], wanted: Test = everything) -> str:
-        tables: list[str | None] = []
-        for relation in range(len(plan.relations)):
-            rows = read_rows(self.snapshot.objects, pieces, relation, lambda tile: wanted(tile.bounds))
-            tables.append(None if rows is None else self.show(rows))
-        return plan.state(tables)
+    def finished(self, plan: Plan, pieces: Sequence[Piece], wanted: Test = everything) -> str:
+        states = [
+            read_rows(self.snapshot.objects, pieces, relation, lambda tile: wanted(tile.bounds))
+            for relation in range(len(plan.relations))
+        ]
+        names = [None if rows is None else self.show(rows) for rows in states]
+        return without_states(plan, empty_states(states[0])).finish(plan.state(names))
 
     def show(self, rows: pa.Table) -> str:
         """A name under which this query's SQL can read the rows."""
         name = f"__rows{next(self._tables)}"
         self.db.register(name, rows)
         return name
+
+
+def empty_states(rows: "pa.Table | None") -> frozenset[str]:
+    return frozenset(() if rows is None else (field.name for field in rows.schema if pa.types.is_null(field.type)))
+
+
+def without_states(plan: Plan, empty: Collection[str]) -> Plan:
+    """Merging a state that is NULL in every row gives NULL, but takes DuckDB as long as merging any other."""
+    aggregates = plan.aggregates
+    for state in (state for state in plan.relations[0].states if state.name in empty):
+        aggregates = tuple(sql.replace(f"{state.merge}({state.name})", f"NULL::{state.type}") for sql in aggregates)
+    return plan.but(aggregates=aggregates)
 
 
 def answer(snapshot: Snapshot, rows: pa.Table, scopes: Sequence[Scope]) -> Answer:

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from twintide.core.engine import listed, literal
-from twintide.serving.statements import FEW_ROWS, first_column, select
+from twintide.serving.statements import select
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_floating)
 
@@ -73,26 +72,17 @@ def joined(lines: pa.ChunkedArray, separator: bytes) -> bytes:
     return separator.join(each[0].as_py() for each in whole)
 
 
-@lru_cache(maxsize=64)
-def _objects_sql(columns: tuple[str, ...], kinds: tuple[pa.DataType, ...]) -> str:
+def json_object(columns: Sequence[str], kinds: Sequence[pa.DataType]) -> str:
+    """SQL for a row of `c0…` as an object. Numbers keep all their digits, and times carry the zone's offset."""
     names: list[str] = []
     for name in columns:
         names.append(next(each for n in range(len(names) + 1) if (each := f"{name}_{n}" if n else name) not in names))
-    return f"SELECT {_object(names, [_json(f'c{n}', kind) for n, kind in enumerate(kinds)])} FROM result"
-
-
-def json_arrays(rows: pa.Table, zone: str, spans: Sequence[slice]) -> list[bytes]:
-    """Each span of rows as an array of objects. Numbers keep all their digits, and times carry the zone's offset."""
-    sql = _objects_sql(tuple(rows.column_names), tuple(rows.schema.types))
-    if rows.num_rows <= FEW_ROWS:
-        texts = first_column(zone, sql, _numbered(rows))
-        return [f"[{', '.join(texts[span])}]".encode() for span in spans]
-    objects = select(zone, sql, _numbered(rows))[0]
-    return [b"[" + joined(objects[span], b", ") + b"]" for span in spans]
+    return _object(names, [_json(f"c{n}", kind) for n, kind in enumerate(kinds)])
 
 
 def json_rows(rows: pa.Table, zone: str) -> bytes:
-    return json_arrays(rows, zone, [slice(None)])[0]
+    sql = f"SELECT {json_object(rows.column_names, rows.schema.types)} FROM result"
+    return b"[" + joined(select(zone, sql, _numbered(rows))[0], b", ") + b"]"
 
 
 def text_rows(rows: pa.Table, zone: str) -> pa.Table:

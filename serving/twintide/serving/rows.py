@@ -1,60 +1,75 @@
 """A view's rows by name: filtered, cut to a range of time, and rolled up from its stored state."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
-from twintide.core.engine import INSTANT, quote
-from twintide.core.plan import Order, Plan
+from twintide.core.engine import UNSTORABLE, listed, quote
+from twintide.core.plan import Column, Plan
 from twintide.core.project.spec import INTEGERS
 from twintide.core.state.cache import Cache
 from twintide.core.state.scan import live_tiles, read_rows
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Answer
 from twintide.serving.pruning import all_of
-from twintide.serving.reading import answer
+from twintide.serving.reading import answer, empty_states, without_states
+from twintide.serving.render import json_object
 from twintide.serving.scope import Scope
-from twintide.serving.seek import Key, seek_rows, span_of, values_of
+from twintide.serving.seek import Key, seek_rows
 from twintide.serving.selection import Selection, coarser, column_of, filters_of, regrouped, typed
-from twintide.serving.statements import select
+from twintide.serving.statements import Tables, select, select_tuples
 
-_SEEKABLE = ("VARCHAR", "DATE", "TIMESTAMP", INSTANT, *INTEGERS)
+Texts = tuple[str, ...]
+"""A value for each column that is sought."""
 
-
-@dataclass(frozen=True)
-class Shared:
-    """One query's answer to several selections."""
-
-    answer: Answer
-    spans: dict[int, slice]
-    """Each selection's rows, by its number."""
+_QUERY_BYTES = 16 << 20
+_OBJECTS = Cache(1 << 20)
+"""The SQL that renders a row, by the names and types of its columns."""
 
 
-def view_rows(snapshot: Snapshot, queries: Cache, plan: Plan, selections: Sequence[Selection]) -> list[Shared]:
-    """Selections that differ only in the keys that they seek share a query. `queries` belongs to the snapshot."""
-    seekable = _seekable(plan)
-    groups: defaultdict[tuple[tuple[str, ...], Selection, Key], dict[int, Sequence[str]]] = defaultdict(dict)
-    for number, selection in enumerate(selections):
-        early = selection.regroups or not plan.limit
-        sought = [each for each in selection.where if early and len(each[1]) == 1 and each[0].lower() in seekable]
-        rest = selection._replace(where=tuple(each for each in selection.where if each not in sought))
-        texts = tuple(values[0] for _, values in sought)
-        # A roll-up can merge the rows of different keys.
-        apart = texts if selection.regroups else ()
-        groups[tuple(name for name, _ in sought), rest, apart][number] = texts
+class Views:
+    """One snapshot's views. Threads may share it."""
 
-    def query(names: tuple[str, ...], rest: Selection) -> _Query:
-        return queries.one((plan.name, names, rest), lambda: _Query(snapshot, plan, names, rest), _Query.room)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._queries = Cache(_QUERY_BYTES)
 
-    return [query(names, rest).run(texts) for (names, rest, _), texts in groups.items()]
+    def answer(self, plan: Plan, selection: Selection) -> Answer:
+        names, texts, rest = _split(_seekable(plan), plan, selection)
+        return self._query(plan, names, rest).answer(texts)
+
+    def render(self, plan: Plan, selections: Sequence[Selection]) -> list[bytes]:
+        """Selections that differ only in the keys that they seek share a query."""
+        seekable = _seekable(plan)
+        asked = [_split(seekable, plan, selection) for selection in selections]
+        groups: defaultdict[tuple[Texts, Selection], set[Texts]] = defaultdict(set)
+        for names, texts, rest in asked:
+            groups[names, rest].add(texts)
+        rendered = {group: self._query(plan, *group).render(list(texts)) for group, texts in groups.items()}
+        return [rendered[names, rest][texts] for names, texts, rest in asked]
+
+    def _query(self, plan: Plan, names: Texts, rest: Selection) -> "_Query":
+        key = (plan.name, names, rest)
+        return self._queries.one(key, lambda: _Query(self.snapshot, plan, names, rest), _Query.room)
 
 
 def _seekable(plan: Plan) -> set[str]:
-    """The time key is left out, since its value decides which periods are read."""
-    time = plan.time and plan.time.key
-    return {each.name.lower() for each in plan.columns if each.is_key and each.sql != time and each.type in _SEEKABLE}
+    keys = (column for column in plan.columns if column.is_key and not (plan.time and column.sql == plan.time.key))
+    return {column.name.lower() for column in keys if column.type in ("VARCHAR", *INTEGERS)}
+
+
+def _split(seekable: Collection[str], plan: Plan, selection: Selection) -> tuple[Texts, Texts, Selection]:
+    """The columns to seek, their values, and the rest of the selection."""
+    names, texts, others = [], [], []
+    for name, values in selection.where:
+        if len(values) == 1 and name.lower() in seekable and (not plan.limit or selection.regroups):
+            names.append(name)
+            texts.append(values[0])
+        else:
+            others.append((name, values))
+    return tuple(names), tuple(texts), Selection(tuple(others), *selection[1:])
 
 
 class _Query:
@@ -68,68 +83,75 @@ class _Query:
         # Filters act on finished rows. On keys they can act earlier, unless that would change what a LIMIT keeps.
         early = [each for each in filters if each.key and (selection.regroups or not plan.limit or not each.column)]
         self._early = " AND ".join(f"{each.key} {each.condition}" for each in early) or "true"
-        self._wanted = all_of(each.test for each in early)
-        self._scope = Scope(snapshot, plan, self._wanted)
+        self._wanted = wanted = all_of(each.test for each in early)
+        scope = Scope(snapshot, plan, wanted)
+        self._pieces, self._rowless = scope.pieces, answer(snapshot, pa.table({}), [scope])
         self._tiles = [
-            [
-                (piece, tile)
-                for piece in self._scope.pieces
-                for tile in live_tiles(piece, n)
-                if self._wanted(tile.bounds)
-            ]
+            [(piece, tile) for piece in scope.pieces for tile in live_tiles(piece, n) if wanted(tile.bounds)]
             for n in range(len(plan.relations) if sought else 0)
         ]
         self._grain = None if selection.grain is None else coarser(snapshot, plan, selection.grain)
-        self._stored = plan
-        self._splits = bool(sought) and not selection.regroups
-        if selection.regroups:
-            plan = regrouped(plan, selection)
-        if self._splits:
-            by_key = (Order(sql=str(plan.columns.index(column) + 1)) for column in self._sought)
-            plan = plan.but(order=(*by_key, *plan.order))
-        self._plan = plan
-        late = (
-            f"{quote(column_of(plan, each.column.name).name)} {each.condition}"
-            for each in filters
-            if each.column and all(each is not other for other in early)
+        self._stored, self._plan = plan, regrouped(plan, selection) if selection.regroups else plan
+        late = [(each.column.name, each.condition) for each in filters if each.column and each not in early]
+        self._late = " AND ".join(f"{quote(column_of(self._plan, name).name)} {test}" for name, test in late) or "true"
+        # A roll-up can merge the rows of different keys.
+        self._shares = (
+            bool(sought) and not selection.regroups and not any(UNSTORABLE.search(c.type) for c in plan.columns)
         )
-        order = "" if plan.order or plan.limit else "ORDER BY ALL"
-        limit = "" if selection.limit is None or self._splits else f"LIMIT {selection.limit:d}"
-        self._ending = f"WHERE {' AND '.join(late) or 'true'} {order} {limit}"
 
     def room(self) -> int:
         # The values are also in the cache's key and in the tests on tiles.
         values = sum(3 * table.nbytes + 128 * table.num_rows for table in self._values.values())
-        return 8192 + values + 256 * len(self._scope.pieces) + 64 * sum(map(len, self._tiles))
+        return 8192 + values + 256 * len(self._pieces) + 64 * sum(map(len, self._tiles))
 
-    def run(self, texts: dict[int, Sequence[str]]) -> Shared:
-        """`texts` has each selection's value for each sought column."""
-        keys = self._keys(list(texts.values()))
-        states = {f"__rows{n}": self._state(n, keys) for n in range(len(self._stored.relations))}
-        tables = {name: rows for name, rows in states.items() if rows is not None}
-        state = (
-            f"FROM ({self._stored.state([name if name in tables else None for name in states])}) WHERE {self._early}"
-        )
-        if self._grain:
-            state = f"SELECT * REPLACE ({self._grain}) FROM ({state})"
-        rows = select(self._zone, f"FROM ({self._plan.finish(state)}) {self._ending}", tables | self._values)
-        spans = [slice(0, rows.num_rows)] * len(texts)
-        if self._splits and len(keys) > 1:
-            columns = [values_of(rows[column.name]) for column in self._sought]
-            spans = [span_of(columns, key) for key in keys]
-        if (limit := self._selection.limit) is not None:
-            spans = [slice(span.start, min(span.stop, span.start + limit)) for span in spans]
-        return Shared(answer(self._snapshot, rows, [self._scope]), dict(zip(texts, spans, strict=True)))
+    def answer(self, texts: Texts) -> Answer:
+        sql, tables = self._sql(self._keys([texts]))
+        limit = "" if self._selection.limit is None else f"LIMIT {self._selection.limit:d}"
+        return replace(self._rowless, rows=select(self._zone, f"{sql} {limit}", tables))
 
-    def _keys(self, texts: Sequence[Sequence[str]]) -> list[Key]:
+    def render(self, asked: Sequence[Texts]) -> dict[Texts, bytes]:
+        """The JSON of each answer."""
+        if not self._shares:
+            return {texts: self.answer(texts).json() for texts in asked}
+        keys, columns = self._keys(asked), self._plan.columns
+        sql, tables = self._sql(keys)
+        shown = listed([*(f"c{columns.index(column)}" for column in self._sought), self._json_object(columns)])
+        sql = f"SELECT {shown} FROM ({sql}) AS result({listed(f'c{n}' for n in range(len(columns)))})"
+        found: defaultdict[Key, list[str]] = defaultdict(list)
+        for row in select_tuples(self._zone, sql, tables):
+            found[row[:-1]].append(row[-1])
+        arrays = (f"[{', '.join(found[key][: self._selection.limit])}]".encode() for key in keys)
+        return dict(zip(asked, self._rowless.json_with(arrays), strict=True))
+
+    def _json_object(self, columns: Sequence[Column]) -> str:
+        def sql() -> str:
+            nulls = listed(f"NULL::{column.type}" for column in columns)
+            kinds = select(self._zone, f"SELECT {nulls}", {}).schema.types
+            return json_object([column.name for column in columns], kinds)
+
+        return _OBJECTS.one(tuple((column.name, column.type) for column in columns), sql, lambda text: 4 * len(text))
+
+    def _keys(self, asked: Sequence[Texts]) -> list[Key]:
         columns = (
-            given if column.type == "VARCHAR" else values_of(typed(self._zone, given, column.type, column.name)[0])
-            for column, given in zip(self._sought, zip(*texts, strict=True), strict=True)
+            texts if column.type == "VARCHAR" else typed(self._zone, texts, column.type, column.name)[0].to_pylist()
+            for column, texts in zip(self._sought, zip(*asked, strict=True), strict=True)
         )
         return list(zip(*columns, strict=True))
+
+    def _sql(self, keys: Sequence[Key]) -> tuple[str, Tables]:
+        """The query for the keys' rows, and the tables that it reads."""
+        states = {f"__rows{n}": self._state(n, keys) for n in range(len(self._stored.relations))}
+        tables = {name: rows for name, rows in states.items() if rows is not None}
+        state = self._stored.state([name if name in tables else None for name in states])
+        state = f"FROM ({state}) WHERE {self._early}"
+        if self._grain:
+            state = f"SELECT * REPLACE ({self._grain}) FROM ({state})"
+        plan = without_states(self._plan, empty_states(states["__rows0"]))
+        order = "" if plan.order or plan.limit else "ORDER BY ALL"
+        return f"FROM ({plan.finish(state)}) WHERE {self._late} {order}", tables | self._values
 
     def _state(self, relation: int, keys: Sequence[Key]) -> "pa.Table | None":
         objects = self._snapshot.objects
         if not self._sought:
-            return read_rows(objects, self._scope.pieces, relation, lambda tile: self._wanted(tile.bounds))
+            return read_rows(objects, self._pieces, relation, lambda tile: self._wanted(tile.bounds))
         return seek_rows(objects, self._tiles[relation], tuple(each.sql for each in self._sought), sorted(set(keys)))

@@ -13,10 +13,10 @@ from twintide.core.state.history import History
 from twintide.core.state.manifest import EVER
 from twintide.core.state.parts import Index, Tally
 from twintide.core.state.reports import Held
+from twintide.core.state.scan import comparable
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Gap, Reason
 from twintide.serving.pruning import Test, everything
-from twintide.serving.seek import values_of
 from twintide.serving.statements import select
 
 
@@ -133,7 +133,9 @@ def _time_keys(snapshot: Snapshot, time: TimeKey, micros: Sequence[int]) -> Sequ
 
     def keys() -> Sequence[int]:
         instants = pa.table({"__t": pa.array(micros, pa.timestamp("us", "UTC"))})
-        return values_of(select(zone, f"SELECT {time.sql} FROM __instants", {"__instants": instants})[0])
+        found = comparable(select(zone, f"SELECT {time.sql} FROM __instants", {"__instants": instants})[0])
+        assert found is not None
+        return list(found.to_pylist())
 
     return snapshot.objects.cache.one(("time keys", zone, time.sql, *micros), keys, _room)
 

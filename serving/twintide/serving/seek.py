@@ -1,8 +1,12 @@
-"""Finding the state rows of given keys, by binary search in tiles."""
+"""Finding the state rows of given keys in tiles."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -11,50 +15,64 @@ import pyarrow.compute as pc
 from twintide.core.engine import PERIOD
 from twintide.core.state.objects import Objects, load_rows, room_of
 from twintide.core.state.parts import Piece, Tile
-from twintide.core.state.scan import comparable, concatenated, in_periods
+from twintide.core.state.scan import concatenated, in_periods
 
 Key = tuple[Any, ...]
-"""The values of some columns, as `comparable` gives them."""
+"""A text or an integer for each of some columns."""
 
-_VALUE_BYTES = 64
-"""What a Python value and the pointer to it take beyond the text."""
-
-
-def values_of(column: "pa.Array | pa.ChunkedArray") -> tuple[Any, ...]:
-    ordered = comparable(column)
-    assert ordered is not None
-    return tuple(ordered.to_pylist())
+_first = itemgetter(0)
+_KEY_BYTES = 128
+"""What one column of a key takes in a Python dictionary, beyond its text."""
 
 
-def span_of(columns: Sequence[Sequence[Any]], key: Key) -> slice:
-    """Where a key stands in rows that are sorted by those columns."""
-    start, stop = 0, len(columns[0])
-    for values, value in zip(columns, key, strict=True):
-        start = bisect_left(values, value, start, stop)
-        stop = bisect_right(values, value, start, stop) if start < stop and values[start] == value else start
-    return slice(start, stop)
+class _Index:
+    """Rows that are sorted by some columns, and where each key stands in them."""
+
+    def __init__(self, rows: pa.RecordBatch, columns: Sequence[str]) -> None:
+        self._rows = rows = _sorted(rows, columns)
+        changes = reduce(pc.or_, (pc.not_equal(rows[name][1:], rows[name][:-1]) for name in columns))
+        starts = pc.indices_nonzero(pa.concat_arrays([pa.array([len(rows) > 0]), changes]))
+        values = [rows[name].take(starts).to_pylist() for name in columns]
+        # Tuples of one value would take a third more room.
+        self._single = len(columns) == 1
+        self._numbers = dict(zip(values[0] if self._single else zip(*values, strict=True), count()))
+        self._edges = array("q", [*starts.to_pylist(), len(rows)])
+
+    def find(self, keys: Sequence[Key]) -> list[pa.RecordBatch]:
+        numbers, edges = map(self._numbers.get, map(_first, keys) if self._single else keys), self._edges
+        return [self._rows.slice(edges[n], edges[n + 1] - edges[n]) for n in numbers if n is not None]
+
+
+def _sorted(rows: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
+    """Without the rows that have a NULL there, which equals no key."""
+    for name in columns:
+        if rows[name].null_count:
+            rows = rows.filter(rows[name].is_valid())
+    first = rows[columns[0]]
+    # A tile is in order only within each period, and by the keys that its view had first when it was written.
+    if len(columns) > 1 or pc.less(first[1:], first[:-1]).true_count:
+        return rows.sort_by([(name, "ascending") for name in columns])
+    return rows
 
 
 class _Searched:
-    """A tile's rows. The first search scans them, which costs a fifth of what sorting them for later ones does."""
+    """A tile's rows. The first search scans them, which costs a tenth of what indexing them for later ones does."""
 
     def __init__(self, stored: bytes, columns: Sequence[str]) -> None:
         (rows,) = load_rows(stored).combine_chunks().to_batches()
         self._columns, self._used = columns, False
-        self._sorted: tuple[pa.RecordBatch, list[Sequence[Any]]] = rows, []
+        self._held: pa.RecordBatch | _Index = rows
         self.periods = frozenset(rows[PERIOD].unique().to_pylist())
         self.schema = rows.schema.serialize().to_pybytes()
-        self.room = room_of(rows) + sum(rows[name].nbytes + _VALUE_BYTES * len(rows) for name in columns)
+        self.room = room_of(rows) + sum(room_of(rows[name]) + _KEY_BYTES * len(rows) for name in columns)
 
     def find(self, keys: Sequence[Key]) -> list[pa.RecordBatch]:
-        rows, values = self._sorted
-        if not self._used and len(keys) == 1:
-            self._used = True
-            return self._scan(rows, keys[0])
-        if not values:
-            rows, values = self._sorted = self._sort(rows)
-        spans = (span_of(values, key) for key in keys)
-        return [rows.slice(span.start, span.stop - span.start) for span in spans if span.start < span.stop]
+        if not isinstance(held := self._held, _Index):
+            if not self._used and len(keys) == 1:
+                self._used = True
+                return self._scan(held, keys[0])
+            held = self._held = _Index(held, self._columns)
+        return held.find(keys)
 
     def _scan(self, rows: pa.RecordBatch, key: Key) -> list[pa.RecordBatch]:
         for name, value in zip(self._columns, key, strict=True):
@@ -62,15 +80,6 @@ class _Searched:
                 return []
             rows = rows.filter(matches)
         return [rows]
-
-    def _sort(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[Sequence[Any]]]:
-        for name in (name for name in self._columns if rows[name].null_count):
-            rows = rows.filter(rows[name].is_valid())
-        first = rows[self._columns[0]]
-        # A tile is in order only within each period, and by the keys that its view had first when it was written.
-        if len(self._columns) > 1 or pc.less(first[1:], first[:-1]).true_count:
-            rows = rows.sort_by([(name, "ascending") for name in self._columns])
-        return rows, [values_of(rows[name]) for name in self._columns]
 
 
 def seek_rows(

@@ -50,7 +50,7 @@ def run_sql(reading: Reading, sql: str, parameters: Parameters) -> pa.Table:
     for name, places in uses.items():
         if plan := definitions.views.get(name):
             wanted = any_of(_Pushdown(reading, plan, use, parameters).test() for use in places)
-            query = plan.finish(reading.merged(plan, wanted))
+            query = reading.view(plan, wanted)
         else:
             query = f"FROM {reading.show(reading.snapshot.objects.rows([definitions.tables[name].rows])[0])}"
         reading.db.execute(f"CREATE TEMP VIEW {quote(name)} AS {query}")

@@ -16,7 +16,7 @@ from twintide.core.engine import Connection, connect, cursor
 T = TypeVar("T")
 Tables = Mapping[str, pa.Table]
 
-FEW_ROWS = 10_000
+_FEW_ROWS = 10_000
 _MOST_STATEMENTS = 128
 _MOST_IDLE = 4
 _MOST_CHARACTERS = 1 << 15
@@ -32,9 +32,9 @@ def select(zone: str, sql: str, tables: Tables) -> pa.Table:
     return _run(zone, sql, tables, lambda db, call: db.sql(call).to_arrow_table())
 
 
-def first_column(zone: str, sql: str, tables: Tables) -> list[Any]:
-    """Over few rows, this takes a third of the time of a result in Arrow."""
-    return [row[0] for row in _run(zone, sql, tables, lambda db, call: db.execute(call).fetchall())]
+def select_tuples(zone: str, sql: str, tables: Tables) -> list[tuple[Any, ...]]:
+    """A few rows come half a millisecond sooner this way than in Arrow."""
+    return _run(zone, sql, tables, lambda db, call: db.execute(call).fetchall())
 
 
 class _Slot:
@@ -71,7 +71,7 @@ def _pool(_zone: str, _sql: str, _schemas: tuple[tuple[str, bytes], ...]) -> _Po
 
 def _run(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
     pool = _Pool()
-    if sum(table.num_rows for table in tables.values()) <= FEW_ROWS and len(sql) <= _MOST_CHARACTERS:
+    if sum(table.num_rows for table in tables.values()) <= _FEW_ROWS and len(sql) <= _MOST_CHARACTERS:
         pool = _pool(zone, sql, tuple((name, rows.schema.serialize().to_pybytes()) for name, rows in tables.items()))
     if not pool.seen:
         pool.seen = True

@@ -103,7 +103,7 @@ def reject_rows(reading: Reading, source: str, limit: int | None) -> pa.Table:
     if source not in sources:
         raise UsageError(f"There is no source {source}. {suggest(source, sources)}")
     plan = rejects_plan(source)
-    latest = f"FROM ({plan.finish(reading.merged(plan))})"
+    latest = f"FROM ({reading.view(plan)})"
     if limit is not None:
         latest += f" ORDER BY ALL DESC LIMIT {limit:d}"
     return reading.db.sql(shown_rejects(latest)).to_arrow_table()

@@ -1,6 +1,5 @@
 """Splitting one view into what is computed from each event, what is stored, and what is left for reading."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import duckdb
@@ -11,13 +10,11 @@ from twintide.core.compiler.names import as_struct, detach_names
 from twintide.core.compiler.refusals import aggregate, refuse_clauses, refuse_expressions
 from twintide.core.compiler.scope import Scope, reads_events
 from twintide.core.compiler.times import is_bucket, use_wall_clock
-from twintide.core.engine import NUMBER, PERIOD, WALL_CLOCK, Connection, cause, describe, listed, quote
+from twintide.core.engine import NUMBER, PERIOD, UNSTORABLE, WALL_CLOCK, Connection, cause, describe, listed, quote
 from twintide.core.errors import UsageError, suggest
 from twintide.core.plan import EVENTS, Column, Key, Order, Plan, Relation, State, Term, TimeKey
 from twintide.core.project.spec import Source
 from twintide.core.syntax import Node, Text, arguments, column, fill, render, render_from, rewrite
-
-_UNSTORABLE = re.compile(r"\b(UHUGEINT|BIGNUM|BIT|ENUM|UNION|VARIANT|GEOMETRY|TIME WITH TIME ZONE|TUPLE)\b|\"NULL\"")
 
 
 def compile_view(
@@ -106,7 +103,7 @@ class _Splitter:
     def _with_states(self, draft: Plan) -> Plan:
         types = dict(describe(self._db, draft.rows))
         for name, node in (*self._keys.items(), *self._inputs.values()):
-            if _UNSTORABLE.search(types[name]):
+            if UNSTORABLE.search(types[name]):
                 raise self._text.error(node, f"the type {types[name]} can't be stored. Cast it to another type.")
         for call, node in self._calls.items():
             if call.function == "avg" and not NUMBER.fullmatch(types[call.inputs[0]]):

@@ -120,7 +120,7 @@ def _part(kind: type[M], stored: bytes) -> tuple[M, int]:
     return load_model(kind, stored), 8 * len(stored)
 
 
-def room_of(rows: "pa.Table | pa.RecordBatch") -> int:
+def room_of(rows: "pa.Table | pa.RecordBatch | pa.Array") -> int:
     return int(rows.get_total_buffer_size()) + 2048
 
 
