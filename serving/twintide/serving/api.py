@@ -1,8 +1,11 @@
 """The HTTP API."""
 
 import gc
+import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from urllib.parse import parse_qs
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -10,8 +13,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
-from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from twintide.core.errors import TwintideError, UsageError
 from twintide.core.syntax import MOST_BYTES
@@ -22,6 +25,8 @@ from twintide.serving.selection import Selection
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 MOST_BODY_BYTES = 2 * MOST_BYTES
 _RESERVED = ("from", "to", "by", "grain", "limit")
+_VIEWS = "/v1/views/"
+_VIEW_PATH = re.compile(f"{_VIEWS}[^/]+")
 _LIMIT = TypeAdapter(NonNegativeInt)
 _VIEW_PARAMETERS = {
     "parameters": [
@@ -39,18 +44,36 @@ class Question(BaseModel):
     params: dict[str, _Scalar | list[_Scalar]] = {}
 
 
+@dataclass(frozen=True)
+class _Shortcut:
+    """Takes reads of views straight to their endpoint, since FastAPI's routing would be a quarter of their cost."""
+
+    app: ASGIApp
+    view: Callable[[Request], Awaitable[Response]]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app
+        if scope.get("method") == "GET" and _VIEW_PATH.fullmatch(scope["path"]):
+            app = await self.view(Request(scope))
+        await app(scope, receive, send)
+
+
 def create_app(reader: Reader, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI:
     """Requests must name one of `hosts`, so that a web page can't reach the server under a name of its own."""
     app = FastAPI(title="Twintide", docs_url=None, redoc_url=None)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
-
     lanes = Lanes(reader.render)
 
-    @app.get("/v1/views/{name}", openapi_extra=_VIEW_PARAMETERS)
+    @app.get(f"{_VIEWS}{{name}}", openapi_extra=_VIEW_PARAMETERS)
     async def view(request: Request) -> Response:
         """A view's rows. Any other parameter is a column, and filters on it."""
-        rendered = await lanes.read(request.path_params["name"], _selection(request.query_params))
-        return Response(rendered, media_type="application/json")
+        name, query = request.scope["path"].rpartition("/")[2], request.scope["query_string"]
+        try:
+            return Response(await lanes.read(name, _selection(query)), media_type="application/json")
+        except TwintideError as error:
+            return _refusal(request, error)
+
+    app.add_middleware(_Shortcut, view)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
 
     @app.post("/v1/query")
     async def query(request: Request) -> Response:
@@ -83,12 +106,13 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     """Answer until the process is told to stop."""
     # A full collection would stop every request while it walked all that was imported.
     gc.freeze()
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, proxy_headers=False)).run([listener])
 
 
-def _selection(given: QueryParams) -> Selection:
-    """Read by hand, since FastAPI's declared parameters would cost as much as the rest of a point read."""
-    where = tuple((column, tuple(given.getlist(column))) for column in given if column not in _RESERVED)
+def _selection(query: bytes) -> Selection:
+    values: dict[str, list[str]] = parse_qs(query.decode("latin-1"), keep_blank_values=True)
+    given = {name: values.pop(name)[-1] for name in _RESERVED if name in values}
+    where = tuple((column, tuple(texts)) for column, texts in values.items())
     keys = tuple(key.strip() for key in by.split(",")) if (by := given.get("by")) else None
     try:
         limit = _LIMIT.validate_python(given["limit"]) if "limit" in given else None

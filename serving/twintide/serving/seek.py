@@ -98,8 +98,9 @@ def seek_rows(
         if batches := searched.find(some):
             live = piece.periods.keys() >= searched.periods
             found[searched.schema] += batches if live else [in_periods(pa.concat_batches(batches), piece.periods)]
-    # DuckDB pays for each batch. The order keeps the result's schema, and so the prepared statement, the same.
-    return concatenated([pa.Table.from_batches([pa.concat_batches(found[schema])]) for schema in sorted(found)])
+    # The order keeps the result's schema, and so the prepared statement, the same. DuckDB pays for each chunk.
+    rows = concatenated([pa.Table.from_batches([pa.concat_batches(found[schema])]) for schema in sorted(found)])
+    return None if rows is None else rows.combine_chunks()
 
 
 def _within(tile: Tile, columns: Sequence[str], keys: Sequence[Key], firsts: Sequence[Any]) -> Sequence[Key]:
