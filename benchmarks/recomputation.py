@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -49,7 +49,7 @@ def one_day(bench: Bench) -> Iterator[Figure]:
 
 
 def _one_among(bench: Bench, days: int) -> list[float]:
-    """All the days arrive as one backlog and are settled. Before each run, a late event dirties the second."""
+    """The days arrive one after another, and are settled. Before each run, a late event dirties the second."""
     daily, numbers = bench.size.events // 10, count(1)
     workload = events.signal(daily * days, hours=24 * days)
 
@@ -63,9 +63,11 @@ def _one_among(bench: Bench, days: int) -> list[float]:
         bench.own.call(own.consume)
         return bench.own.time(partial(own.recompute, days=None))
 
-    with new_topic(workload.lines()) as topic, Twintide(workload, topic) as own, TemporaryDirectory() as folder:
-        late = Path(folder, "late.txt")
-        bench.own.call(own.consume)
+    with new_topic() as topic, Twintide(workload, topic) as own, TemporaryDirectory() as folder:
+        late, lines = Path(folder, "late.txt"), workload.lines()
+        for _ in range(days):
+            Producer(topic).send_all(islice(lines, daily))
+            bench.own.call(own.consume)
         bench.own.call(own.recompute)
         seconds = replace(bench.size, warm_up_seconds=bench.size.warm_up_seconds / 5).repeat(f"{days} days", run)
         own.check(replace(workload, files=(*workload.files, late)))

@@ -34,7 +34,6 @@ def state_rows(world, plan, piece):
 @pytest.mark.parametrize(("keys", "days"), [*((keys, 1) for keys in KEYS), ("with NULLs", 3), ("one hot", 3)])
 def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
     monkeypatch.setattr(tiles, "TILE_BYTES", 120)
-    monkeypatch.setattr(tiles, "HASTY_GROUP_ROWS", 2)
     rng, world = random.Random(0), project(tmp_path, **VIEWS)
 
     def any_event():

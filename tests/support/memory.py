@@ -144,6 +144,9 @@ class LocalCluster:
     def hadoop_files(self):
         return None
 
+    def size(self, files):
+        return sum(self.files[name].nbytes for name in files)
+
     def list_files(self):
         return list(self.files)
 

@@ -3,10 +3,14 @@
 It is measured on stored state, slice by slice, so it works for a period of any size. For a number, it is the sum
 of the groups' differences over the sum of their larger values. For anything else, it is the share of groups or
 distinct values that differ. A view's drift is that of its worst aggregate.
+
+Where no threshold hangs on it, a large view's drift is estimated from a sample of its groups.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,41 +24,65 @@ from twintide.core.state.snapshot import Snapshot
 
 _DIGITS = 9
 """Floating-point sums depend on their order, and a smaller difference is no drift."""
-Distances = list[tuple[float, float]]
-"""For each state, how much differs and of how much."""
+_SAMPLE_ROWS = 100_000
+Distances = dict[int, list[tuple[float, float]]]
+"""For each period and state, how much differs and of how much."""
 
 
 def drifts(
     pinned: Snapshot, cluster: Cluster, recomputed: Mapping[str, Mapping[int, Piece]]
 ) -> dict[tuple[str, int], float]:
     """By view and period, wherever the view had a whole answer before."""
-    work: dict[tuple[str, int], tuple[Plan, Sequence[Piece]]] = {}
+    work: dict[str, tuple[Plan, Sequence[Piece]]] = {}
+    strides: dict[Hashable, dict[tuple[int, int], int]] = {}
     for view in recomputed.keys() & pinned.definitions.views.keys():
-        plan, history, speed = pinned.definitions.views[view], pinned.history(view), pinned.speed_pieces(view)
-        for period in recomputed[view].keys() - pinned.building(plan):
-            before = [*pinned.batch_pieces(history, [period]), *(piece.within([period]) for piece in speed)]
-            work[view, period] = plan, [recomputed[view][period], *before]
+        plan, history = pinned.definitions.views[view], pinned.history(view)
+        periods = sorted(recomputed[view].keys() - pinned.building(plan))
+        settled = pinned.objects.parts(Piece, [entry.piece for entry in history.pick(pinned.objects, periods).values()])
+        before = [Piece.joined(settled), *(piece.within(periods) for piece in pinned.speed_pieces(view))]
+        work[view] = plan, [Piece.joined(recomputed[view][period] for period in periods), *before]
+        sampled = periods if pinned.definitions.settings_of(view).max_drift is None else []
+        strides[view] = {(n, p): stride for p in sampled for n, stride in _strides(recomputed[view][p]).items()}
     tasks = deal_merges(work, cluster.slots)
-    slices: defaultdict[Hashable, defaultdict[int, list[Distances]]] = defaultdict(lambda: defaultdict(list))
-    for measured in cluster.map(_measure, tasks) if tasks else ():
+    slices: defaultdict[Hashable, defaultdict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for measured in cluster.map(partial(_measure, strides), tasks) if tasks else ():
         for owner, relation, distances in measured:
-            slices[owner][relation].append(distances)
-    return {owner: max(map(_worst, slices[owner].values()), default=0.0) for owner in work}
+            for period, each in distances.items():
+                slices[owner, period][relation].append(each)
+    owners = ((view, period) for view, (_, (after, *_)) in work.items() for period in after.periods)
+    return {owner: max(map(_worst, slices[owner].values()), default=0.0) for owner in owners}
 
 
-def _worst(slices: Sequence[Distances]) -> float:
+def _strides(piece: Piece) -> dict[int, int]:
+    """For each relation that is large enough to sample, one group in how many is taken."""
+    rows: Counter[int] = Counter()
+    for tile in piece.tiles:
+        rows[tile.relation] += tile.rows
+    return {number: -(-count // _SAMPLE_ROWS) for number, count in rows.items() if count > _SAMPLE_ROWS}
+
+
+def _worst(slices: Sequence[Sequence[tuple[float, float]]]) -> float:
     return max((round(float(part / whole), _DIGITS) for part, whole in np.sum(slices, axis=0) if whole), default=0.0)
 
 
-def _measure(objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, int, Distances]]:
+def _measure(
+    strides: Mapping[Hashable, Mapping[tuple[int, int], int]], objects: Objects, merges: Sequence[Merge]
+) -> list[tuple[Hashable, int, Distances]]:
     measured = []
     for merge in merges:
         sides = {"after": merge.read(objects, merge.pieces[:1]), "before": merge.read(objects, merge.pieces[1:])}
         tables = {f"__{side}": rows for side, rows in sides.items() if rows is not None}
-        after, before = (merge.relation.typed(None if sides[side] is None else f"__{side}") for side in sides)
+        cases = [f"WHEN {p} THEN {stride}" for (n, p), stride in strides[merge.owner].items() if n == merge.number]
+        sample = f"hash({listed(merge.relation.key_names)}) % CASE {PERIOD} {' '.join(cases)} ELSE 1 END = 0"
+        after, before = (
+            f"FROM ({merge.relation.typed(None if rows is None else f'__{side}')}) WHERE {sample if cases else 'true'}"
+            for side, rows in sides.items()
+        )
         sums = run(merging_engine(), _distances(merge.relation, after, before), **tables)
-        values = [column[0].as_py() or 0.0 for column in sums.columns]
-        measured.append((merge.owner, merge.number, list(zip(values[::2], values[1::2], strict=True))))
+        found = {}
+        for period, *values in zip(*(column.fill_null(0).to_pylist() for column in sums.columns), strict=True):
+            found[period] = list(zip(values[::2], values[1::2], strict=True))
+        measured.append((merge.owner, merge.number, found))
     return measured
 
 
@@ -70,5 +98,5 @@ def _distances(relation: Relation, after: str, before: str) -> str:
         else:
             sums += [f"count(*) FILTER ({a} IS DISTINCT FROM {b})::DOUBLE", "count(*)::DOUBLE"]
     both = f"SELECT *, true AS __new FROM ({after}) UNION ALL SELECT *, false FROM ({before})"
-    groups = f"SELECT {listed(merged)} FROM ({both}) GROUP BY {listed([PERIOD, *relation.key_names])}"
-    return f"SELECT {listed(sums)} FROM ({groups})"
+    groups = f"SELECT {PERIOD}, {listed(merged)} FROM ({both}) GROUP BY {listed([PERIOD, *relation.key_names])}"
+    return f"SELECT {PERIOD}, {listed(sums)} FROM ({groups}) GROUP BY 1"

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +16,7 @@ from twintide.batch.suites import label, source_suite
 from twintide.core.cluster import Aside, Batches, Cluster, Shelf
 from twintide.core.engine import PERIOD, run
 from twintide.core.errors import TwintideError
-from twintide.core.kernel.duplicates import ARRIVAL, by_id, repeats
+from twintide.core.kernel.duplicates import ARRIVAL, Buckets, repeats
 from twintide.core.kernel.merge import merge_pieces
 from twintide.core.kernel.parser import Parsed
 from twintide.core.kernel.run import CHUNK_ROWS, Kernel, Output, chunks, count_periods, gather, load_kernel
@@ -28,6 +29,7 @@ from twintide.core.state.scan import in_periods
 from twintide.core.state.snapshot import Snapshot
 from twintide.core.state.tiles import TileWriter
 
+_ARCHIVED_A_BUCKET = 32 << 20
 Seen = Counter[tuple[int, int]]
 """How many records were read, by their `commit` in the archive and by period."""
 Result = tuple[dict[str, Piece], Seen]
@@ -55,10 +57,9 @@ def recompute(pinned: Snapshot, cluster: Cluster, work: Work, shelf: Shelf) -> R
     results: list[Result] = []
     if names and definitions.sources[work.source].id:
         # Copies of an event must meet, so parsed events are shuffled by id: cheaper than reading the archive twice.
-        buckets = max(cluster.slots, -(-2 * sum(file.records for file in work.files) // CHUNK_ROWS))
-        results = cluster.shuffle(
-            names, partial(_split_by_id, job, buckets), buckets, partial(_deduplicated, job), aside
-        )
+        buckets = _buckets(pinned, cluster, work)
+        split, task = partial(_split_by_id, job, buckets), partial(_deduplicated, job)
+        results = cluster.shuffle(names, split, buckets.count, task, aside)
     elif names:
         results = cluster.scan(names, partial(_as_read, job), aside)
     filed = _periods_by_file(work, sum((seen for _, seen in results), Counter()))
@@ -71,14 +72,30 @@ def recompute(pinned: Snapshot, cluster: Cluster, work: Work, shelf: Shelf) -> R
         if work.periods is None
         else work.periods
     )
-    merges = {
-        (view, period): (plans[view], [Piece(periods={period: Tally()}), computed.get(view, Piece()).within([period])])
-        for view, periods in scope.items()
-        for period in periods
-    }
-    merged = merge_pieces(cluster, merges, pin.born)
-    pieces = {view: {period: merged[view, period] for period in periods} for view, periods in scope.items()}
+    blank = {view: Piece(periods=dict.fromkeys(periods, Tally())) for view, periods in scope.items()}
+    merges = {view: (plans[view], [blank[view], computed.get(view, Piece()).within(scope[view])]) for view in scope}
+    merged = merge_pieces(cluster, merges, pin.born, by_period=True)
+    pieces = {view: _by_period(piece) for view, piece in merged.items()}
     return Recomputed(work.source, pieces, filed if work.periods is None else None)
+
+
+def _buckets(pinned: Snapshot, cluster: Cluster, work: Work) -> Buckets:
+    """A bucket's events are in memory together, so their number and their size are both bounded."""
+    scanned, records = sum(file.records for file in work.files), {}
+    if work.periods is not None:
+        intake = rejects_name(work.source)
+        tallies = pinned.tallies(intake)
+        records = {period: tallies[period].read for period in sorted(work.periods[intake] & tallies.keys())}
+    fill = max(scanned / CHUNK_ROWS, cluster.size([file.name for file in work.files]) / _ARCHIVED_A_BUCKET)
+    rounds = ceil(fill * (sum(records.values()) or scanned) / scanned / cluster.slots)
+    return Buckets(max(1, rounds) * cluster.slots, records)
+
+
+def _by_period(piece: Piece) -> dict[int, Piece]:
+    tiles = defaultdict(list)
+    for tile in piece.tiles:
+        tiles[tile.bounds[PERIOD][0]].append(tile)
+    return {p: Piece(periods={p: tally}, tiles=tuple(tiles[p])) for p, tally in piece.periods.items()}
 
 
 def _periods_by_file(work: Work, seen: Seen) -> dict[str, tuple[int, ...]]:
@@ -121,16 +138,16 @@ def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result | Aside[Re
     return _with_events((output.finish(), total), checked)
 
 
-def _split_by_id(job: _Job, buckets: int, objects: Objects, batches: Batches) -> Iterator[tuple[int, bytes]]:
+def _split_by_id(job: _Job, buckets: Buckets, objects: Objects, batches: Batches) -> Iterator[tuple[int, bytes]]:
     kernel = load_kernel(objects, job.definitions)
     for parsed, seen in _parse(job, kernel, batches, ARRIVAL):
         no_events, no_rejects = parsed.events.schema.empty_table(), parsed.rejects.schema.empty_table()
-        for bucket, events in by_id(kernel.db, parsed.events, kernel.definitions.sources[job.source].id, buckets):
-            yield bucket, pickle.dumps((Parsed(events, no_rejects), Counter()))
-        yield seen.total() % buckets, pickle.dumps((Parsed(no_events, parsed.rejects), seen))
+        for bucket, events in buckets.split(kernel.db, parsed.events, kernel.definitions.sources[job.source].id):
+            yield bucket, pickle.dumps((Parsed(events, no_rejects), Counter()), 5)
+        yield seen.total() % buckets.count, pickle.dumps((Parsed(no_events, parsed.rejects), seen))
 
 
-def _deduplicated(job: _Job, objects: Objects, stored: Iterable[bytes]) -> Result | Aside[Result]:
+def _deduplicated(job: _Job, objects: Objects, stored: Iterable[pa.Buffer]) -> Result | Aside[Result]:
     kernel = load_kernel(objects, job.definitions)
     shares: list[tuple[Parsed, Seen]] = [pickle.loads(share) for share in stored]
     events = pa.concat_tables(parsed.events for parsed, _ in shares)

@@ -10,12 +10,17 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from twintide.core.errors import TwintideError
 from twintide.core.kernel.parser import RECORDS
 from twintide.core.state.manifest import Manifest
 from twintide.core.state.objects import FORMAT, KEY_LENGTH, new_key
 
 ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
 """The columns that every part has. `commit` is the first commit of the file that the record first went into."""
+WHOLE = pa.schema(
+    [*ARCHIVED, ("key", pa.binary()), ("headers", pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()})))]
+)
+"""With the columns that only records from Kafka have, and that no parser reads."""
 _GROUP_ROWS = 125_000
 
 
@@ -44,8 +49,21 @@ def encode_part(archived: pa.Table) -> bytes:
         use_dictionary=["header", "origin", "headers.list.element.key", "headers.list.element.value"],
         column_encoding=dict.fromkeys(["part", "position", "stamp", "commit"], "DELTA_BINARY_PACKED"),
         write_statistics=False,
+        write_page_checksum=True,
     )
     return bytes(sink.getvalue().to_pybytes())
+
+
+def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(part), page_checksum_verification=True)
+        stored = [name for name in schema.names if name in file.schema_arrow.names]
+        for group in range(file.num_row_groups):
+            rows = file.read_row_group(group, stored, use_threads=False)
+            columns = [rows[each.name] if each.name in stored else pa.nulls(len(rows), each.type) for each in schema]
+            yield from pa.table(columns, schema.names).cast(schema).to_batches()
+    except (pa.ArrowInvalid, OSError) as error:
+        raise TwintideError(f"The archive's {name} is damaged: {error}. Restore it, and run this again.") from error
 
 
 @contextmanager

@@ -53,7 +53,7 @@ class Cluster(Protocol):
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],
         buckets: int,
-        task: Task[Iterator[bytes], R | Aside[R]],
+        task: Task[Iterator[pa.Buffer], R | Aside[R]],
         shelf: Shelf | None = None,
     ) -> list[R]:
         """Scan with `split`, and then run a task on all that it put into each bucket."""
@@ -72,6 +72,9 @@ class Cluster(Protocol):
 
     def hadoop_files(self) -> Files | None:
         """A way to files that have a URL."""
+
+    def size(self, files: Sequence[str]) -> int:
+        """The bytes that these archive files take."""
 
     def list_files(self) -> list[str]: ...
 

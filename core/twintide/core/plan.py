@@ -12,6 +12,7 @@ from twintide.core.model import Model, fingerprint
 
 EVENTS = "__events"
 STATE = "__state"
+_ORDERED = frozenset({"VARCHAR", "DATE", "TIMESTAMP", INSTANT, "TINYINT", "SMALLINT", "INTEGER", "BIGINT"})
 
 
 class Key(Model):
@@ -42,13 +43,19 @@ class Relation(Model):
     def key_names(self) -> list[str]:
         return [key.name for key in self.keys]
 
-    def partial(self, rows: str) -> str:
+    @property
+    def is_set(self) -> bool:
+        """Whether it is only keys that tiles are sorted by. Sorting drops their repeats faster than SQL does."""
+        return not self.states and all(key.type in _ORDERED for key in self.keys)
+
+    def partial(self, rows: str, *, for_tiles: bool = False) -> str:
         values = f", {self.keys[-1].sql} AS {self.keys[-1].name}" if self.distinct else ""
         origin = f"(SELECT *{values} FROM ({rows}) WHERE {self.where})"
-        return self._grouped([state.partial for state in self.states], origin)
+        return self._grouped([state.partial for state in self.states], origin, for_tiles)
 
-    def merge(self) -> str:
-        return self._grouped([f"{state.merge}({state.name})" for state in self.states], f"({self.typed(STATE)})")
+    def merge(self, *, for_tiles: bool = False) -> str:
+        aggregates = [f"{state.merge}({state.name})" for state in self.states]
+        return self._grouped(aggregates, f"({self.typed(STATE)})", for_tiles)
 
     def typed(self, table: str | None) -> str:
         """State rows from Arrow, which knows fewer types than SQL does; no rows for no table."""
@@ -57,11 +64,11 @@ class Relation(Model):
         casts = listed(f"{name if table else 'NULL'}::{kind} AS {name}" for name, kind in columns)
         return f"SELECT {casts} {f'FROM {table}' if table else 'WHERE false'}"
 
-    def _grouped(self, aggregates: Sequence[str], origin: str) -> str:
+    def _grouped(self, aggregates: Sequence[str], origin: str, for_tiles: bool) -> str:
         keys = listed([PERIOD, *self.key_names])
         states = (f"({sql})::{state.type} AS {state.name}" for sql, state in zip(aggregates, self.states, strict=True))
         columns = listed([*sorted(self.key_names), PERIOD, *states])
-        return f"SELECT {columns} FROM {origin} GROUP BY {keys}"
+        return f"SELECT {columns} FROM {origin}{'' if for_tiles and self.is_set else f' GROUP BY {keys}'}"
 
 
 class Term(Model):

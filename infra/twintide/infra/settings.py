@@ -22,9 +22,7 @@ _TUNING = {
     "spark.sql.session.timeZone": "UTC",
     # A class loader for each query would make the JVM generate and compile the same code again.
     "spark.sql.artifact.isolation.enabled": "false",
-    # With any lower byte limit, Spark measures the batch after each row, which nearly doubles its work.
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
     "spark.buffer.size": str(1 << 20),
     # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
@@ -32,8 +30,6 @@ _TUNING = {
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.files.openCostInBytes": "256k",
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.parquet.columnarReaderBatchSize": "1024",
     "spark.sql.streaming.pollingDelay": "20ms",
     "spark.sql.streaming.minBatchesToRetain": "5",
     "spark.sql.streaming.ui.enabled": "false",

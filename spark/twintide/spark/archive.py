@@ -2,17 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from twintide.core.archive import ARCHIVED, decode_part
+from twintide.core.cluster import Batches
 from twintide.spark.session import explained
 
-_COLUMNS = "value binary, header binary, origin string, part int, position long, stamp timestamp, commit long"
-_FROM_KAFKA = "key binary, headers array<struct<key: string, value: binary>>"
 PARQUET_END = b"PAR1"
+
+
+def records(parts: Iterable[pa.RecordBatch], schema: pa.Schema = ARCHIVED) -> Batches:
+    for batch in parts:
+        for path, content in zip(*batch.columns, strict=True):
+            yield from decode_part(path.as_py(), content.as_buffer(), schema)
 
 
 class Archive:
@@ -23,11 +30,15 @@ class Archive:
         with explained():
             self._files = self._path("").getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
 
-    def read(self, names: Sequence[str], *, whole: bool = False) -> DataFrame:
-        """Only `whole` records have the columns that no parser reads."""
+    def read(self, names: Sequence[str]) -> DataFrame:
+        """The files' parts, for `records`. Python decodes them in a quarter of the time that passing rows takes."""
         # Spark takes each path for a glob.
-        urls = (re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", self._url(name)) for name in names)
-        return self._spark.read.schema(f"{_COLUMNS}, {_FROM_KAFKA}" if whole else _COLUMNS).parquet(*urls)
+        urls = [re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", self._url(name)) for name in names]
+        return self._spark.read.format("binaryFile").load(urls).select("path", "content")
+
+    def size(self, name: str) -> int:
+        with explained():
+            return sum(part.getLen() for part in self._list(name))
 
     def write(self, parts: DataFrame, names: Mapping[str, str]) -> None:
         """Store rows of (source, part) in each source's file. A part is Parquet, less its last bytes.
@@ -35,7 +46,7 @@ class Archive:
         Spark can't write bytes as they are, but it can write each row as a file of one line, with those as its end.
         """
         staging = f"{next(iter(names.values()))}/_staging"
-        lines = parts.selectExpr("source", "CAST(part AS STRING)").write.partitionBy("source")
+        lines = parts.selectExpr("source", "CAST(part AS STRING)").write.mode("overwrite").partitionBy("source")
         lines.options(lineSep=PARQUET_END.decode(), maxRecordsPerFile=1, compression="none").text(self._url(staging))
         for source, name in names.items():
             for n, part in enumerate(self._list(f"{staging}/source={source}")):

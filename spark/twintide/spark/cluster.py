@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple, cast
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.archive import encode_part, own_files, spooling
+from twintide.core.archive import WHOLE, encode_part, own_files, spooling
 from twintide.core.cluster import Aside, Batches, R, Records, Shelf, T, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
@@ -24,7 +25,7 @@ from twintide.core.state.snapshot import Snapshot
 from twintide.core.store.address import Address
 from twintide.infra.settings import requested_slots
 from twintide.spark import kafka
-from twintide.spark.archive import PARQUET_END, Archive
+from twintide.spark.archive import PARQUET_END, Archive, records
 from twintide.spark.landed import HadoopFiles
 from twintide.spark.results import SparkShelf, collect
 from twintide.spark.session import explained
@@ -45,6 +46,10 @@ class SparkCluster:
         self._requested = requested_slots(dict(spark.sparkContext.getConf().getAll()))
         self._address = address
         self._archive = Archive(spark, archive)
+        self._sealing = spark.newSession()
+        self._batching = kafka.Batching()
+        self._reserved = False
+        self._chore = Lock()
         if spark.sparkContext.master == "yarn":
             # A job that has no executor yet, or whose executors can't reach the store, must take no lease or pin.
             self.map(_reach_store, [None])
@@ -52,6 +57,11 @@ class SparkCluster:
     @property
     def slots(self) -> int:
         return max(self._requested, self.spark.sparkContext.defaultParallelism)
+
+    def reserve(self) -> Callable[[], None]:
+        """Keep a slot free for commits, until the result is called."""
+        self._reserved = True
+        return partial(setattr, self, "_reserved", False)
 
     def shelf(self) -> AbstractContextManager[Shelf]:
         return closing(SparkShelf(self.spark))
@@ -61,41 +71,48 @@ class SparkCluster:
             if shelf:
                 numbers = self.spark.range(len(items), numPartitions=len(items))
                 return collect(numbers, partial(_each_item, self._bound(task), items), shelf)
-            return cast(
-                list[R], self.spark.sparkContext.parallelize(items, len(items)).map(self._bound(task)).collect()
-            )
+            with self._beside_commits(len(items)) as width:
+                return cast(list[R], self.spark.sparkContext.parallelize(items, width).map(self._bound(task)).collect())
 
     def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         with explained():
-            return collect(self._archive.read(files), partial(_once, self._bound(task)), shelf)
+            return collect(self._archive.read(files), partial(_scanned, self._bound(task)), shelf)
 
     def shuffle(
         self,
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],
         buckets: int,
-        task: Task[Iterator[bytes], R | Aside[R]],
+        task: Task[Iterator[pa.Buffer], R | Aside[R]],
         shelf: Shelf | None = None,
     ) -> list[R]:
         with explained():
             shares = self._archive.read(files).mapInArrow(
                 partial(_shares, self._bound(split)), "bucket int, share binary"
             )
-            gathered = shares.repartition(buckets, "bucket").sortWithinPartitions("bucket")
+            if hasattr(type(shares), "repartitionById"):
+                gathered = shares.repartitionById(buckets, "bucket")
+            else:
+                # Before Spark 4.1, several buckets can share a partition.
+                gathered = shares.repartition(buckets, "bucket").sortWithinPartitions("bucket")
             return collect(gathered, partial(_each_bucket, self._bound(task)), shelf)
 
     def consume(
         self, rows: DataFrame, topics: Mapping[str, str], task: Task[Records, R], files: Mapping[str, str], commit: int
     ) -> list[R]:
         """Run a task on each partition of Kafka's rows. With `files`, archive each source's records on the way."""
-        with explained():
+
+        def run(rows: DataFrame) -> list[R]:
             if not files:
                 return collect(rows, partial(_consumed, self._bound(task), topics))
             return self._archiving(rows, partial(_consumed_and_kept, self._bound(task), topics, commit), files)
 
+        with explained():
+            return self._batching.run(rows, run)
+
     def rewrite(self, files: Sequence[str], task: Task[Batches, Iterable[pa.Table]], tasks: int, name: str) -> int:
-        with explained(), self._in_background():
-            rows = self._archive.read(files, whole=True).coalesce(tasks)
+        with explained(), self._beside_commits(tasks) as width:
+            rows = self._archive.read(files).coalesce(width)
             return sum(self._archiving(rows, partial(_rewritten, self._bound(task)), {_ONLY: name}))
 
     def replicate(self, name: str, copies: int) -> None:
@@ -108,9 +125,10 @@ class SparkCluster:
         extent = self.topics.extent(topic)
         if not (extent and extent.topic_id == offsets.topic_id and (left := kafka.range_options(offsets, extent))):
             return 0
-        with explained(), self._in_background():
-            rows = self.spark.read.format("kafka").options(**kafka.options(self.topics.bootstrap), **left).load()
-            counts = self.consume(rows.select(*kafka.COLUMNS), {_ONLY: topic}, _count, {_ONLY: name}, commit)
+        with explained(), self._beside_commits(self.slots) as width:
+            reader = self._sealing.read.format("kafka").options(**kafka.options(self.topics.bootstrap), **left)
+            rows = reader.load().select(*kafka.COLUMNS).coalesce(width)
+            counts = self.consume(rows, {_ONLY: topic}, _count, {_ONLY: name}, commit)
         return sum(counts) if self.topics.identity(topic) == offsets.topic_id else 0
 
     def add_file(self, parts: Sequence[Path], name: str) -> None:
@@ -118,6 +136,9 @@ class SparkCluster:
 
     def hadoop_files(self) -> HadoopFiles:
         return HadoopFiles(self.spark)
+
+    def size(self, files: Sequence[str]) -> int:
+        return sum(map(self._archive.size, files))
 
     def list_files(self) -> list[str]:
         return self._archive.names()
@@ -150,13 +171,15 @@ class SparkCluster:
         return partial(_call, self._address, task)
 
     @contextmanager
-    def _in_background(self) -> Iterator[None]:
-        """In a scheduler pool of its own, long work takes turns with commits."""
-        self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", "sealing")
-        try:
-            yield
-        finally:
-            self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", "default")
+    def _beside_commits(self, tasks: int) -> Iterator[int]:
+        """How many tasks a chore may have. While a slot is reserved, chores take turns with the others."""
+        if not self._reserved:
+            yield tasks
+            return
+        with self._chore:
+            # With one slot in all, a scheduler pool of its own lets a commit go between two chores.
+            self.spark.sparkContext.setLocalProperty("spark.scheduler.pool", "chores")
+            yield min(tasks, max(1, self.slots - 1))
 
 
 def _call(address: Address, task: Task[T, R], item: T) -> R:
@@ -167,16 +190,16 @@ def _reach_store(objects: Objects, _: None) -> None:
     objects.store.read_manifest()
 
 
-def _once(task: Callable[[Batches], R], batches: Batches) -> list[R]:
-    return [task(batches)]
+def _scanned(task: Callable[[Batches], R], parts: Batches) -> list[R]:
+    return [task(records(parts))]
 
 
 def _each_item(task: Callable[[T], R], items: Sequence[T], numbers: Batches) -> Iterator[R]:
     return (task(items[number]) for batch in numbers for number in batch["id"].to_pylist())
 
 
-def _count(_: Objects, records: Records) -> int:
-    return sum(table.num_rows for _, table in records)
+def _count(_: Objects, read: Records) -> int:
+    return sum(table.num_rows for _, table in read)
 
 
 def _consumed(task: Callable[[Records], R], topics: Mapping[str, str], batches: Batches) -> list[R]:
@@ -198,8 +221,8 @@ def _consumed_and_kept(
         yield from (_Part(source, path.read_bytes()) for source, path in parts)
 
 
-def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], batches: Batches) -> Iterator[int | _Part]:
-    for table in task(batches):
+def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], parts: Batches) -> Iterator[int | _Part]:
+    for table in task(records(parts, WHOLE)):
         if table.num_rows:
             yield from (table.num_rows, _Part(_ONLY, encode_part(table)))
 
@@ -213,12 +236,12 @@ def _with_parts(work: Callable[[Batches], Iterable[object]], batches: Iterable[p
         yield pa.RecordBatch.from_pylist([row], _WITH_PARTS)
 
 
-def _shares(split: Callable[[Batches], Iterable[tuple[int, bytes]]], batches: Iterable[pa.RecordBatch]) -> Batches:
-    for bucket, share in split(iter(batches)):
+def _shares(split: Callable[[Batches], Iterable[tuple[int, bytes]]], parts: Iterable[pa.RecordBatch]) -> Batches:
+    for bucket, share in split(records(parts)):
         yield pa.record_batch({"bucket": pa.array([bucket], pa.int32()), "share": pa.array([share], pa.binary())})
 
 
-def _each_bucket(task: Callable[[Iterator[bytes]], R], batches: Batches) -> Iterator[R]:
+def _each_bucket(task: Callable[[Iterator[pa.Buffer]], R], batches: Batches) -> Iterator[R]:
     rows = (row for batch in batches for row in zip(batch["bucket"].to_pylist(), batch["share"], strict=True))
     for _, shares in groupby(rows, itemgetter(0)):
-        yield task(share.as_py() for _, share in shares)
+        yield task(share.as_buffer() for _, share in shares)

@@ -1,13 +1,16 @@
 """Spark's Kafka source, set up and read the same way for the stream and for sealing."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
 
-from twintide.core.cluster import Batches, Records
+from twintide.core.cluster import Batches, R, Records
 from twintide.core.inputs.topics import HEADER, Extent
 from twintide.core.kernel.parser import RECORDS
 from twintide.core.kernel.run import chunks
@@ -16,6 +19,38 @@ from twintide.core.state.parts import Range
 
 # Each column costs the JVM time for each record, so Python adds those that are the same for all.
 COLUMNS = ("value", "partition", "offset", "timestamp", "key", "headers")
+_ARROW = "spark.sql.execution.arrow"
+_SMALL_BYTES = 32 << 10
+_LARGE = "This record needs smaller batches."
+
+
+class Batching:
+    """How many of Kafka's records cross from the JVM to Python at a time.
+
+    Under a limit in bytes, Spark measures its batch after each row, which nearly doubles its work. So batches go
+    by count for as long as all records are small. At the first large one, the work starts again under a limit.
+    """
+
+    def __init__(self) -> None:
+        self._small = True
+
+    def run(self, rows: DataFrame, work: Callable[[DataFrame], R]) -> R:
+        if self._small:
+            self._limit(rows, 8000, 2**31 - 1)
+            size = "coalesce(length(value), 0) + coalesce(length(key), 0)"
+            try:
+                return work(rows.where(f"{size} <= {_SMALL_BYTES} OR boolean(raise_error('{_LARGE}'))"))
+            except (PySparkException, Py4JError) as error:
+                if f"] {_LARGE}" not in str(error) and f"Exception: {_LARGE}" not in str(error):
+                    raise
+                self._small = False
+        # Spark 3.5 knows no limit in bytes.
+        self._limit(rows, 250 if rows.sparkSession.version < "4" else 8000, 16 << 20)
+        return work(rows)
+
+    def _limit(self, rows: DataFrame, count: int, size: int) -> None:
+        rows.sparkSession.conf.set(f"{_ARROW}.maxRecordsPerBatch", count)
+        rows.sparkSession.conf.set(f"{_ARROW}.maxBytesPerBatch", size)
 
 
 def options(bootstrap: str) -> dict[str, str]:

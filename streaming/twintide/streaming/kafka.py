@@ -53,6 +53,7 @@ class KafkaFeed:
         frames = [self._frame(number, name, at) for number, (name, at) in enumerate(positions.items())]
         sink = reduce(DataFrame.union, frames).writeStream.option("checkpointLocation", self._checkpoint.as_uri())
         self._query = (sink.trigger(availableNow=True) if once else sink).foreachBatch(self._on_batch).start()
+        self._release = self._cluster.reserve()
         try:
             while not self._has_read.is_set() and self.running(0.05):
                 pass
@@ -82,6 +83,7 @@ class KafkaFeed:
         """Stop between commits."""
         with self._turn:
             self._closed = True
+        self._release()
         self._query.stop()
         shutil.rmtree(self._checkpoint, ignore_errors=True)
 

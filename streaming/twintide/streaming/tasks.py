@@ -10,7 +10,7 @@ from twintide.core.state.tiles import TileWriter
 def speed_task(definitions: str, born: int, objects: Objects, records: Records) -> dict[str, Piece]:
     """Parse records once, and run every view."""
     kernel = load_kernel(objects, definitions)
-    output = Output(kernel, TileWriter(objects, born, hasty=True))
+    output = Output(kernel, TileWriter(objects, born))
     for source, table in records:
         for parsed in kernel.parse(source, table):
             output.add(source, parsed)

@@ -46,9 +46,9 @@ def is_fine(kind: str) -> bool:
     return _scale(kind) > _USUAL_SCALE
 
 
-def quick(text: str, kind: str) -> str:
-    """Right for text in the usual spelling, and NULL for all other text."""
-    cast = f"try_cast({text} AS {kind})"
+def quick(text: str, kind: str, cast: str | None = None) -> str:
+    """Right for text in the usual spelling, and NULL for all other text. `cast` is a column that has its plain cast."""
+    cast = cast or f"try_cast({text} AS {kind})"
     if kind == "VARCHAR":
         return text
     if kind in INTEGERS:

@@ -1,25 +1,43 @@
 """Finding resent events: in one period, the first record with an id wins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from twintide.core.engine import PERIOD, Connection, listed, quote, run
 
 ARRIVAL = ("commit", "stamp", "origin", "part", "position")
 """The columns of archived records that put them in order."""
+_ROWS_A_SHARE = 50_000
 
 
-def by_id(db: Connection, events: pa.Table, ids: Sequence[str], buckets: int) -> Iterator[tuple[int, pa.Table]]:
-    """Split events so that all copies of one land in the same bucket. The hash is never stored."""
-    query = f"SELECT (hash({listed(map(quote, ids))}) % {buckets})::INTEGER FROM events"
-    bucket = run(db, query, events=events.select(list(ids)))[0].to_numpy()
-    order = np.argsort(bucket, kind="stable")
-    whole = events.combine_chunks()
-    for number, rows in enumerate(np.split(order, np.searchsorted(bucket[order], np.arange(1, buckets)))):
-        if len(rows):
-            yield number, whole.take(rows)
+@dataclass(frozen=True)
+class Buckets:
+    """Where events go so that all copies of one meet.
+
+    Each period gets a stretch of the buckets as long as its share of the records, and an event's id picks a point
+    in it. So few buckets have rows of one period, and little is left to merge. The hash is never stored.
+    """
+
+    count: int
+    records: Mapping[int, int]
+    """By period. Any other period is spread over all the buckets."""
+
+    def split(self, db: Connection, events: pa.Table, ids: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
+        query = f"SELECT (hash({listed(map(quote, ids))}) >> 32)::DOUBLE / 2 ** 32 FROM events"
+        point = run(db, query, events=events.select(list(ids)))[0].to_numpy()
+        shares = np.array([*self.records.values()], float) / max(1, sum(self.records.values()))
+        starts, widths = np.append(np.cumsum(shares) - shares, 0), np.append(shares, 1)
+        period = pc.index_in(events[PERIOD], pa.array(list(self.records), pa.int64())).fill_null(len(shares)).to_numpy()
+        bucket = np.minimum((starts[period] + widths[period] * point) * self.count, self.count - 1).astype(np.int32)
+        order = np.argsort(bucket, kind="stable")
+        whole = events.combine_chunks()
+        for number, rows in enumerate(np.split(order, np.searchsorted(bucket[order], np.arange(1, self.count)))):
+            for start in range(0, len(rows), _ROWS_A_SHARE):
+                yield number, whole.take(rows[start : start + _ROWS_A_SHARE])
 
 
 def repeats(db: Connection, events: pa.Table, ids: Sequence[str]) -> pa.Array:

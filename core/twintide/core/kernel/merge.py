@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from heapq import heapreplace
 from itertools import pairwise
 from threading import get_ident
 from typing import Any, TypeVar
@@ -64,6 +65,11 @@ class Merge:
     def rows(self) -> int:
         return sum(tile.rows for tile in self.tiles)
 
+    @property
+    def load(self) -> int:
+        """Merging takes time by the bytes rather than by the rows."""
+        return sum(tile.size for tile in self.tiles)
+
     def read(self, objects: Objects, pieces: Sequence[Piece]) -> "pa.Table | None":
         rows = read_rows(objects, pieces, self.number)
         for each in self.slices if rows is not None else ():
@@ -71,11 +77,13 @@ class Merge:
         return rows
 
 
-def merge_pieces(cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int) -> dict[K, Piece]:
+def merge_pieces(
+    cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int, *, by_period: bool = False
+) -> dict[K, Piece]:
     """For each entry, one piece with the live rows of all its pieces."""
     tasks = deal_merges(work, cluster.slots)
     tiles: dict[Hashable, list[Tile]] = {owner: [] for owner in work}
-    for written in cluster.map(partial(_merge, born), tasks) if tasks else ():
+    for written in cluster.map(partial(_merge, born, by_period), tasks) if tasks else ():
         for owner, some in written:
             tiles[owner] += some
     return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
@@ -93,8 +101,11 @@ def deal_merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]], slots: int) -> l
     ]
     count = max(slots, sum(merge.rows for merge in merges) // TASK_ROWS)
     tasks: list[list[Merge]] = [[] for _ in range(min(count, len(merges)))]
-    for n, merge in enumerate(sorted(merges, key=lambda merge: -merge.rows)):
-        tasks[n % count].append(merge)
+    loads = [(0, n) for n in range(len(tasks))]
+    for load, merge in sorted(((merge.load, merge) for merge in merges), key=lambda each: -each[0]):
+        least, n = loads[0]
+        tasks[n].append(merge)
+        heapreplace(loads, (least + load, n))
     return tasks
 
 
@@ -136,15 +147,15 @@ def _engine(_thread: int) -> Connection:
     return connect("UTC", threads=1)
 
 
-def _merge(born: int, objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, list[Tile]]]:
-    writer = TileWriter(objects, born)
+def _merge(born: int, by_period: bool, objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, list[Tile]]]:
+    writer = TileWriter(objects, born, by_period=by_period)
     written = []
     for merge in merges:
         rows = merge.read(objects, merge.pieces)
         assert rows is not None
         # If a sum overflows, unmerged rows lose nothing, and the query that needs the sum reports it.
         with suppress(duckdb.DataError):
-            rows = run(merging_engine(), merge.relation.merge(), **{STATE: rows})
+            rows = run(merging_engine(), merge.relation.merge(for_tiles=True), **{STATE: rows})
         written.append((merge.owner, writer.write(rows, merge.number, merge.relation)))
     writer.flush()
     return written

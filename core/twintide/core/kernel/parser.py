@@ -113,7 +113,7 @@ class Parser:
         source, time = self._source, self._source.time
         found = layout(source, header, trusting=trusting)
         fields = found.sql
-        values, faults = {}, ["WHEN text IS NULL THEN ''", "WHEN fault IS NOT NULL THEN fault"]
+        casts, values, faults = ["*"], {}, ["WHEN text IS NULL THEN ''", "WHEN fault IS NOT NULL THEN fault"]
         for n, (name, kind) in enumerate(source.columns.items()):
             form = time.format if name == time.column else None
             exact = found.exact.get(n)
@@ -121,11 +121,13 @@ class Parser:
                 # A double keeps 15 digits, so only a record with a longer number pays for the exact form.
                 text = f"CASE WHEN regexp_matches(text, '[0-9.]{{16}}') THEN {exact} ELSE f{n} END"
                 fields = f"SELECT * REPLACE ({text} AS f{n}) FROM ({fields})"
-            cast = strict(f"f{n}", kind, exact) if carefully else quick(f"f{n}", kind)
+            cast = strict(f"f{n}", kind, exact) if carefully else quick(f"f{n}", kind, f"c{n}")
+            casts.append(f"try_cast(f{n} AS {kind}) AS c{n}")
             values[name] = timed(f"f{n}", form) if form else cast
             if kind != "VARCHAR":
                 fault = f"{literal(name + ': ')} || to_json(left(f{n}, 80)) || {literal(_expected(kind, form))}"
                 faults.append(f"WHEN v{n} IS NULL AND f{n} IS NOT NULL THEN {fault if carefully else literal('')}")
+        fields = f"SELECT {listed(casts)} FROM ({fields})"
         # Users' names come last, so that none can hide one of these.
         typed = f"SELECT *, {listed(f'{sql} AS v{n}' for n, sql in enumerate(values.values()))} FROM ({fields})"
         renamed = listed(f"v{n} AS {quote(name)}" for n, name in enumerate(values))

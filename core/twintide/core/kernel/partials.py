@@ -28,7 +28,8 @@ def partials(db: Connection, plan: Plan, events: pa.Table) -> Partials:
     for tries, rows in enumerate(pending):
         try:
             with showing(db, **{EVENTS: rows}):
-                found.runs.append([db.sql(each.partial(plan.rows)).to_arrow_table() for each in plan.relations])
+                queries = (relation.partial(plan.rows, for_tiles=True) for relation in plan.relations)
+                found.runs.append([db.sql(query).to_arrow_table() for query in queries])
         except _BY_VALUE as error:
             found.error = found.error or cause(error)
             if not tries and (failing := _failing(db, plan, rows)) is not None:

@@ -1,6 +1,7 @@
 """Sorting state rows and cutting them into tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +15,25 @@ from twintide.core.state.scan import comparable
 
 TILE_BYTES = 256 << 10
 _BOUND_CHARACTERS = 48
-HASTY_GROUP_ROWS = 50_000
 _PENDING_BYTES = 8 << 20
 
 
 class TileWriter:
     """Gathers tiles into few requests. They are stored only once `flush` returns."""
 
-    def __init__(self, objects: Objects, born: int, *, hasty: bool = False) -> None:
-        """A `hasty` writer leaves small groups' distinct values unsorted. No query prunes by them."""
-        self._least_group = HASTY_GROUP_ROWS if hasty else 0
+    def __init__(self, objects: Objects, born: int, *, by_period: bool = False) -> None:
+        """With `by_period`, no tile has rows of two periods."""
+        self._by_period = by_period
         self._store = objects.store
         self._born = born
         self._pending: dict[str, bytes] = {}
 
     def write(self, rows: pa.Table, number: int, relation: Relation) -> list[Tile]:
         keys = relation.key_names
-        rows = _sorted(_without_empty_states(rows), [PERIOD, *keys], self._least_group * relation.distinct)
+        rows = _sorted(_without_empty_states(rows), relation)
         ordered = {name: column for name in (*keys, PERIOD) if (column := comparable(rows[name])) is not None}
-        step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
         tiles = []
-        for start in range(0, rows.num_rows, step):
+        for start, step in self._cuts(rows):
             key, cut = new_key(self._born), rows.slice(start, step)
             stored = self._pending[key] = dump_rows(cut)
             bounds = {name: _bounds(column.slice(start, step)) for name, column in ordered.items()}
@@ -42,6 +41,13 @@ class TileWriter:
             if sum(map(len, self._pending.values())) > _PENDING_BYTES:
                 self.flush()
         return tiles
+
+    def _cuts(self, rows: pa.Table) -> Iterator[tuple[int, int]]:
+        """Each tile's first row and number of rows."""
+        step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
+        edges = (np.flatnonzero(np.diff(rows[PERIOD].to_numpy())) + 1).tolist() if self._by_period else []
+        for first, end in pairwise([0, *edges, rows.num_rows]):
+            yield from ((start, min(step, end - start)) for start in range(first, end, step))
 
     def flush(self) -> None:
         if self._pending:
@@ -57,25 +63,25 @@ def _without_empty_states(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def _sorted(rows: pa.Table, keys: Sequence[str], least_group: int) -> pa.Table:
-    """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL.
-
-    The last key is left out where the others make groups of fewer than `least_group` rows.
-    """
-    code, span = np.zeros(rows.num_rows, np.int64), 1
-    for name in keys:
-        column = comparable(rows[name])
-        if column is None or not rows.num_rows or (name == keys[-1] and rows.num_rows < span * least_group):
+def _sorted(rows: pa.Table, relation: Relation) -> pa.Table:
+    """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL."""
+    if (count := rows.num_rows) < 2:
+        return rows
+    rows = rows.combine_chunks()
+    code, span = np.zeros(count, np.int64), 1
+    for column in (comparable(rows[name]) for name in (PERIOD, *relation.key_names)):
+        if column is None:
             continue
         encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
-        if (count := len(encoded.dictionary)) == 1:
+        if (values := len(encoded.dictionary)) == 1:
             continue
-        if span * count >= 2**63:
-            code, span = np.unique(code, return_inverse=True)[1], rows.num_rows
+        if span * values >= 2**63:
+            known, code = np.unique(code, return_inverse=True)
+            span = len(known)
         ranks = pc.rank(encoded.dictionary, tiebreaker="first").to_numpy().astype(np.int64) - 1
-        code, span = code * count + ranks[encoded.indices.to_numpy()], span * count
-    # NumPy sorts 16-bit integers in linear time.
-    return rows.take(np.argsort(code.astype(np.uint16), kind="stable") if span <= 2**16 else np.argsort(code))
+        code, span = code * values + ranks[encoded.indices.to_numpy()], span * values
+    order = np.argsort(code)
+    return rows.take(order[np.diff(code[order], prepend=-1) != 0] if relation.is_set else order)
 
 
 def _bounds(column: pa.ChunkedArray) -> Bounds:
