@@ -1,0 +1,60 @@
+"""How a batch run shares out its work."""
+
+import random
+from collections import Counter
+
+import pyarrow as pa
+import pytest
+
+from tests.protocol.example import COLUMNS, event
+from tests.support.world import World, events_source
+from twintide.batch import drift
+from twintide.core.archive import ARCHIVED, WHOLE, decode_part, encode_part
+from twintide.core.engine import PERIOD, connect
+from twintide.core.errors import TwintideError
+from twintide.core.kernel.duplicates import Buckets
+from twintide.serving.status import status
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_meet_in_buckets_that_are_about_equal(seed):
+    rng = random.Random(seed)
+    periods = rng.choices(range(12), [rng.random() ** 4 for _ in range(12)], k=8000)
+    rows = [{PERIOD: period, "id": n} for n, period in enumerate(periods)]
+    # One period is unknown to the tallies.
+    buckets = Buckets(rng.randint(1, 9), {p: n for p, n in sorted(Counter(periods).items()) if p != periods[0]})
+
+    def homes(rows):
+        shares = buckets.split(connect("UTC"), pa.Table.from_pylist(rows), ["id"])
+        return [(id, number) for number, share in shares for id in share["id"].to_pylist()]
+
+    first = homes(rows)
+    assert len(first) == len(rows)
+    assert set(homes(rng.sample(rows, 500))) <= set(first)
+    sizes = Counter(number for _, number in first)
+    assert sizes.keys() == set(range(buckets.count))
+    assert max(sizes.values()) < 1.2 * len(rows) / buckets.count
+
+
+def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(drift, "_SAMPLE_ROWS", 300)
+    views = dict.fromkeys(["free", "bound"], "SELECT id, count(*) AS n FROM events GROUP BY id")
+    sources = {"events": events_source(COLUMNS, id="id")}
+    world = World(tmp_path, sources, views, view_settings={"bound": {"max_drift": 0.9}})
+    world.commit(*(event(on, id=n) for on, ids in {1: 1200, 2: 40}.items() for n in (*range(ids), *range(ids // 4))))
+    world.batch()
+    checks = status(world.snapshot(), periods=None)["sources"]["events"]["checks"]
+    found = {(each["subject"], each["period"][-1]): each["value"] for each in checks}
+    assert [found["bound", "1"], found["bound", "2"], found["free", "2"]] == [0.2, 0.2, 0.2]
+    assert 0 < abs(found["free", "1"] - 0.2) < 0.05
+
+
+def test_a_part_with_any_damaged_value_is_refused_by_name():
+    rng = random.Random(0)
+    rows = pa.Table.from_pylist([{"value": rng.randbytes(100), "commit": 1} for _ in range(200)], ARCHIVED)
+    part = encode_part(rows)
+    whole = pa.Table.from_batches(decode_part("f", pa.py_buffer(part), WHOLE))
+    assert (whole.select(ARCHIVED.names), whole["key"].null_count) == (rows, 200)
+    for damaged in (part[:-9], part[:9000] + bytes([part[9000] ^ 1]) + part[9001:]):
+        with pytest.raises(TwintideError, match="The archive's f is damaged"):
+            list(decode_part("f", pa.py_buffer(damaged), ARCHIVED))
