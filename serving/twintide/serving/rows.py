@@ -1,7 +1,7 @@
 """A view's rows by name: filtered, cut to a range of time, and rolled up from its stored state."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ from twintide.core.engine import UNSTORABLE, listed, quote
 from twintide.core.plan import Column, Plan
 from twintide.core.project.spec import INTEGERS
 from twintide.core.state.cache import Cache
+from twintide.core.state.parts import Piece, Tile
 from twintide.core.state.scan import live_tiles, read_rows
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Answer
@@ -17,14 +18,14 @@ from twintide.serving.pruning import all_of
 from twintide.serving.reading import answer, empty_states, without_states
 from twintide.serving.render import json_object
 from twintide.serving.scope import Scope
-from twintide.serving.seek import Key, seek_rows
+from twintide.serving.seek import Key, Seeker
 from twintide.serving.selection import Selection, coarser, column_of, filters_of, regrouped, typed
 from twintide.serving.statements import Tables, select, select_tuples
 
 Texts = tuple[str, ...]
 """A value for each column that is sought."""
 
-_QUERY_BYTES = 16 << 20
+_CACHE_BYTES = 16 << 20
 _OBJECTS = Cache(1 << 20)
 """The SQL that renders a row, by the names and types of its columns."""
 
@@ -34,7 +35,7 @@ class Views:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._queries = Cache(_QUERY_BYTES)
+        self._cache = Cache(_CACHE_BYTES)
 
     def answer(self, plan: Plan, selection: Selection) -> Answer:
         names, texts, rest = _split(_seekable(plan), plan, selection)
@@ -52,7 +53,7 @@ class Views:
 
     def _query(self, plan: Plan, names: Texts, rest: Selection) -> "_Query":
         key = (plan.name, names, rest)
-        return self._queries.one(key, lambda: _Query(self.snapshot, plan, names, rest), _Query.room)
+        return self._cache.one(key, lambda: _Query(self.snapshot, plan, names, rest), _Query.room)
 
 
 def _seekable(plan: Plan) -> set[str]:
@@ -83,11 +84,11 @@ class _Query:
         # Filters act on finished rows. On keys they can act earlier, unless that would change what a LIMIT keeps.
         early = [each for each in filters if each.key and (selection.regroups or not plan.limit or not each.column)]
         self._early = " AND ".join(f"{each.key} {each.condition}" for each in early) or "true"
-        self._wanted = wanted = all_of(each.test for each in early)
-        scope = Scope(snapshot, plan, wanted)
+        self._wanted = all_of(each.test for each in early)
+        scope = Scope(snapshot, plan, self._wanted)
         self._pieces, self._rowless = scope.pieces, answer(snapshot, pa.table({}), [scope])
-        self._tiles = [
-            [(piece, tile) for piece in scope.pieces for tile in live_tiles(piece, n) if wanted(tile.bounds)]
+        self._seekers = [
+            Seeker(snapshot.objects, self._tiles(n), tuple(column.sql for column in self._sought))
             for n in range(len(plan.relations) if sought else 0)
         ]
         self._grain = None if selection.grain is None else coarser(snapshot, plan, selection.grain)
@@ -102,7 +103,7 @@ class _Query:
     def room(self) -> int:
         # The values are also in the cache's key and in the tests on tiles.
         values = sum(3 * table.nbytes + 128 * table.num_rows for table in self._values.values())
-        return 8192 + values + 256 * len(self._pieces) + 64 * sum(map(len, self._tiles))
+        return 8192 + values + 256 * len(self._pieces) + 96 * sum(map(len, self._seekers))
 
     def answer(self, texts: Texts) -> Answer:
         sql, tables = self._sql(self._keys([texts]))
@@ -150,8 +151,11 @@ class _Query:
         order = "" if plan.order or plan.limit else "ORDER BY ALL"
         return f"FROM ({plan.finish(state)}) WHERE {self._late} {order}", tables | self._values
 
+    def _tiles(self, relation: int) -> Iterator[tuple[Piece, Tile]]:
+        for piece in self._pieces:
+            yield from ((piece, tile) for tile in live_tiles(piece, relation) if self._wanted(tile.bounds))
+
     def _state(self, relation: int, keys: Sequence[Key]) -> "pa.Table | None":
-        objects = self._snapshot.objects
-        if not self._sought:
-            return read_rows(objects, self._pieces, relation, lambda tile: self._wanted(tile.bounds))
-        return seek_rows(objects, self._tiles[relation], tuple(each.sql for each in self._sought), sorted(set(keys)))
+        if self._sought:
+            return self._seekers[relation].rows(keys)
+        return read_rows(self._snapshot.objects, self._pieces, relation, lambda tile: self._wanted(tile.bounds))

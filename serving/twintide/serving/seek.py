@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import count
 from operator import itemgetter
@@ -82,37 +82,46 @@ class _Searched:
         return [rows]
 
 
-def seek_rows(
-    objects: Objects, tiles: Sequence[tuple[Piece, Tile]], columns: tuple[str, ...], keys: Sequence[Key]
-) -> "pa.Table | None":
-    """The tiles' rows that have one of the keys, in their pieces' periods. The keys are sorted and differ."""
-    firsts = [key[0] for key in keys]
-    chosen = [(piece, tile, some) for piece, tile in tiles if (some := _within(tile, columns, keys, firsts))]
+class Seeker:
+    """Finds keys in the tiles of some pieces. Threads may share it."""
 
-    def decode(_: str, stored: bytes) -> tuple[_Searched, int]:
-        return (searched := _Searched(stored, columns)), searched.room
+    def __init__(self, objects: Objects, tiles: Iterable[tuple[Piece, Tile]], columns: tuple[str, ...]) -> None:
+        self._objects, self._columns = objects, columns
+        # A column without a least value has only NULLs.
+        self._tiles: list[tuple[Any, Any, Piece, Tile]] = [
+            (*tile.bounds[columns[0]][:2], piece, tile)
+            for piece, tile in tiles
+            if all(tile.bounds[name][0] is not None for name in columns)
+        ]
 
-    decoded = objects.read((tile.key for _, tile, _ in chosen), columns, decode)
-    found: defaultdict[bytes, list[pa.RecordBatch]] = defaultdict(list)
-    for (piece, _, some), searched in zip(chosen, decoded, strict=True):
-        if batches := searched.find(some):
-            live = piece.periods.keys() >= searched.periods
-            found[searched.schema] += batches if live else [in_periods(pa.concat_batches(batches), piece.periods)]
-    # The order keeps the result's schema, and so the prepared statement, the same. DuckDB pays for each chunk.
-    rows = concatenated([pa.Table.from_batches([pa.concat_batches(found[schema])]) for schema in sorted(found)])
-    return None if rows is None else rows.combine_chunks()
+    def __len__(self) -> int:
+        return len(self._tiles)
 
+    def rows(self, keys: Iterable[Key]) -> "pa.Table | None":
+        """The rows that have one of the keys, in their pieces' periods."""
+        keys = sorted(set(keys))
+        firsts = list(map(_first, keys))
+        chosen = [
+            (piece, tile, some)
+            for low, high, piece, tile in self._tiles
+            if (some := keys[bisect_left(firsts, low) : bisect_right(firsts, high)])
+            and (len(self._columns) == 1 or (some := self._within(tile, some)))
+        ]
+        decoded = self._objects.read((tile.key for _, tile, _ in chosen), self._columns, self._decode)
+        found: defaultdict[bytes, list[pa.RecordBatch]] = defaultdict(list)
+        for (piece, _, some), searched in zip(chosen, decoded, strict=True):
+            if batches := searched.find(some):
+                live = piece.periods.keys() >= searched.periods
+                found[searched.schema] += batches if live else [in_periods(pa.concat_batches(batches), piece.periods)]
+        # The order keeps the result's schema, and so the prepared statement, the same. DuckDB pays for each chunk.
+        rows = concatenated([pa.Table.from_batches([pa.concat_batches(found[schema])]) for schema in sorted(found)])
+        return None if rows is None else rows.combine_chunks()
 
-def _within(tile: Tile, columns: Sequence[str], keys: Sequence[Key], firsts: Sequence[Any]) -> Sequence[Key]:
-    """The keys that the tile's bounds don't rule out."""
-    for n, name in enumerate(columns):
-        if name not in tile.bounds:
-            continue
-        low, high, _ = tile.bounds[name]
-        if low is None or high is None:
-            return ()
-        if n:
+    def _within(self, tile: Tile, keys: list[Key]) -> list[Key]:
+        for n, name in enumerate(self._columns):
+            low, high, _ = tile.bounds[name]
             keys = [key for key in keys if low <= key[n] <= high]
-        else:
-            keys = keys[bisect_left(firsts, low) : bisect_right(firsts, high)]
-    return keys
+        return keys
+
+    def _decode(self, _: str, stored: bytes) -> tuple[_Searched, int]:
+        return (searched := _Searched(stored, self._columns)), searched.room

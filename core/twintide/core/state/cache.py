@@ -13,7 +13,7 @@ class Cache:
     """The values that were used last. Threads may share it; two that miss a key together both make its value."""
 
     def __init__(self, room: int) -> None:
-        self._room = room
+        self._whole = self._room = room
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -33,7 +33,8 @@ class Cache:
             found |= made
             with self._lock:
                 for key, entry in made.items():
-                    if self._entries.setdefault(key, entry) is entry:
+                    # A value that can't fit would only drive out all others.
+                    if entry[1] <= self._whole and self._entries.setdefault(key, entry) is entry:
                         self._room -= entry[1]
                 while self._room < 0:
                     self._room += self._entries.popitem(last=False)[1][1]
