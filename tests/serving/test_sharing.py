@@ -35,8 +35,8 @@ VIEWS = {
     "listed": "SELECT x, name FROM events",
 }
 FILTERS = {
-    "latest": [["name"], ["name", "x"], ["cell"]],
-    "daily": [["name"], ["cell"], ["cell", "name"]],
+    "latest": [["name"], ["name"], ["name", "x"], ["cell"]],
+    "daily": [[], ["name"], ["cell"], ["cell", "name"]],
     "typed": [["born"], ["seen", "cell"]],
     "top": [["name"]],
     "listed": [["name"], ["x"]],
@@ -99,7 +99,7 @@ def fresh(objects, view, selection):
     conditions = [f"{column} IN ({', '.join(map(quoted, texts))})" for column, texts in selection.where]
     conditions += [f"day >= '{selection.start}'"] * bool(selection.start)
     order = {"typed": "total DESC, born, seen, cell", "top": "n DESC, name, cell"}.get(view, "ALL")
-    answer = Reader(objects).query(f"FROM {view} WHERE {' AND '.join(conditions)} ORDER BY {order}")
+    answer = Reader(objects).query(f"FROM {view} WHERE {' AND '.join(conditions) or 'true'} ORDER BY {order}")
     return replace(answer, rows=answer.rows[: selection.limit])
 
 
@@ -163,6 +163,25 @@ def test_threads_get_a_state_that_was_live_while_they_read(world):
         assert any(rendered == right(view, number) for number in range(first, last))
 
 
+def test_a_shared_read_renders_every_type_as_any_other_read_does(tmp_path):
+    kinds = [
+        *("sum(x)", "avg(x) / 0", "(max(x) / 4)::DECIMAL(2,2)", "(max(x) / 3)::FLOAT", "max(x) > 0", "max(ts)"),
+        *("max(ts)::DATE", "max(ts)::TIMESTAMP::TIME", "max(ts)::TIMESTAMP::TIMESTAMP_NS", "max(ts) - min(ts)"),
+        *("encode(max(name))", "md5(max(name))::UUID", "to_json([max(name)])", "[max(x), NULL]", "array_value(max(x))"),
+        *("{last: max(ts), n: sum(x)}", "MAP {max(name): max(ts)}", "max(born)"),
+    ]
+    columns = ", ".join(f"{sql} AS c{n}" for n, sql in enumerate(kinds))
+    views = {
+        name: f"SELECT cell, {sql} FROM events GROUP BY ALL" for name, sql in [("v", columns), ("bits", "max(x)::BIT")]
+    }
+    world = World(tmp_path, {"events": events_source(COLUMNS)}, views, timezone="Asia/Kathmandu")
+    world.commit(*({"ts": f"2026-03-0{n} 10:00:00.25", "cell": 1, "x": n, "name": 'é"\n'} for n in (1, 2)))
+    for view in [*views] * 3:
+        expected = world.reader.query(f"FROM {view}")
+        assert expected.rows.num_rows == 1
+        assert world.reader.render(view, [Selection((("cell", ("1",)),))]) == [expected.json()]
+
+
 def test_a_read_that_fails_takes_no_other_with_it(tmp_path):
     views = {"v": "SELECT cell, (100 * sum(x))::TINYINT AS small FROM events GROUP BY ALL"}
     world = World(tmp_path, {"events": events_source(COLUMNS)}, views)
@@ -206,6 +225,16 @@ def test_a_request_never_joins_a_read_that_has_begun():
 
 def test_the_cache_keeps_what_was_used_last_within_its_room():
     cache, made = Cache(30), []
-    for key, size in [("a", 10), ("b", 10), ("c", 10), ("a", 10), ("d", 10), ("a", 10), ("b", 10), *[("e", 31)] * 2]:
+    for key, size in [
+        ("a", 10),
+        ("b", 10),
+        ("c", 10),
+        ("a", 10),
+        ("d", 10),
+        ("a", 10),
+        ("b", 10),
+        ("e", 31),
+        ("b", 10),
+    ]:
         assert cache.one(key, lambda key=key: made.append(key) or key, lambda _, size=size: size) == key
-    assert "".join(made) == "abcdbee"
+    assert "".join(made) == "abcdbe"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -10,6 +11,7 @@ from twintide.core.engine import UNSTORABLE, listed, quote
 from twintide.core.plan import Column, Plan
 from twintide.core.project.spec import INTEGERS
 from twintide.core.state.cache import Cache
+from twintide.core.state.objects import room_of
 from twintide.core.state.parts import Piece, Tile
 from twintide.core.state.scan import live_tiles, read_rows
 from twintide.core.state.snapshot import Snapshot
@@ -39,7 +41,11 @@ class Views:
 
     def answer(self, plan: Plan, selection: Selection) -> Answer:
         names, texts, rest = _split(_seekable(plan), plan, selection)
-        return self._query(plan, names, rest).answer(texts)
+        if names:
+            return self._query(plan, names, rest).answer(texts)
+        # Without a key, a read can be costly, and many ask for the same.
+        whole = partial(self._query(plan, (), rest).answer, ())
+        return self._cache.one((plan.name, rest), whole, lambda answer: room_of(answer.rows) + _room(rest))
 
     def render(self, plan: Plan, selections: Sequence[Selection]) -> list[bytes]:
         """Selections that differ only in the keys that they seek share a query."""
@@ -48,12 +54,21 @@ class Views:
         groups: defaultdict[tuple[Texts, Selection], set[Texts]] = defaultdict(set)
         for names, texts, rest in asked:
             groups[names, rest].add(texts)
-        rendered = {group: self._query(plan, *group).render(list(texts)) for group, texts in groups.items()}
+        rendered: dict[tuple[Texts, Selection], dict[Texts, bytes]] = {
+            (names, rest): self._query(plan, names, rest).render(list(texts))
+            if names
+            else {(): self.answer(plan, rest).json()}
+            for (names, rest), texts in groups.items()
+        }
         return [rendered[names, rest][texts] for names, texts, rest in asked]
 
     def _query(self, plan: Plan, names: Texts, rest: Selection) -> "_Query":
         key = (plan.name, names, rest)
         return self._cache.one(key, lambda: _Query(self.snapshot, plan, names, rest), _Query.room)
+
+
+def _room(selection: Selection) -> int:
+    return 1024 + sum(128 + 4 * len(text) for _, texts in selection.where for text in texts)
 
 
 def _seekable(plan: Plan) -> set[str]:
@@ -96,14 +111,10 @@ class _Query:
         late = [(each.column.name, each.condition) for each in filters if each.column and each not in early]
         self._late = " AND ".join(f"{quote(column_of(self._plan, name).name)} {test}" for name, test in late) or "true"
         # A roll-up can merge the rows of different keys.
-        self._shares = (
-            bool(sought) and not selection.regroups and not any(UNSTORABLE.search(c.type) for c in plan.columns)
-        )
+        self._shares = not selection.regroups and not any(UNSTORABLE.search(c.type) for c in plan.columns)
 
     def room(self) -> int:
-        # The values are also in the cache's key and in the tests on tiles.
-        values = sum(3 * table.nbytes + 128 * table.num_rows for table in self._values.values())
-        return 8192 + values + 256 * len(self._pieces) + 96 * sum(map(len, self._seekers))
+        return 8192 + 2 * _room(self._selection) + 256 * len(self._pieces) + 96 * sum(map(len, self._seekers))
 
     def answer(self, texts: Texts) -> Answer:
         sql, tables = self._sql(self._keys([texts]))
