@@ -74,6 +74,10 @@ def test_a_job_that_is_asked_to_stop_waits_no_more(clock):
     [
         ("Job aborted\nCaused by: java.net.ConnectException: Connection refused", Outage),
         ("Job aborted\nCaused by: org.apache.kafka.common.errors.TimeoutException: Timed out", Outage),
+        (
+            "x.SparkException: Failed\nCaused by: x.RemoteException(x.IOException): It could only be written to 0",
+            Outage,
+        ),
         ("Job aborted\ntwintide.core.errors.Outage: HBase is down.", Outage),
         ("Job aborted\nCaused by: org.apache.spark.SparkException: Python worker exited unexpectedly", Mishap),
         ("Job aborted\nTimeoutError: timed out\ntwintide.core.errors.TwintideError: HBase refused.", TwintideError),

@@ -8,7 +8,7 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from twintide.core.errors import Mishap, Outage, TwintideError
 
 _OWN = re.compile(r"^twintide\.[\w.]+\.(\w+): (.*)", re.M)
-_CAUSES = re.compile(r"^(?:Caused by: |: )?((?:\w+\.)*\w+(?:Error|Exception): .*)", re.M)
+_CAUSES = re.compile(r"^(?:Caused by: |: )?((?:\w+\.)*\w+(?:Error|Exception)(?:\([\w.]+\))?: .*)", re.M)
 _LASTING = re.compile(
     r"(?:AccessControl|AccessDenied|Authorization|Authentication|UnsupportedFileSystem)Exception|Permission denied"
     r"|PATH_NOT_FOUND|(?:stopped SparkContext|SparkContext (?:was|has been) shut ?down)"
