@@ -28,10 +28,13 @@ def main():
     option("--rate", type=int, default=Plan.rate, help="records a second")
     option("--plant", choices=BUGS, help="a bug that must make the run fail")
     option("--json", type=Path, help="a file for the results, written after each seed")
+    option("--keep", action="store_true", help="keep the logs of a run that passes")
     chosen = parser.parse_args()
     plan = Plan(chosen.faults, tuple(chosen.kinds), chosen.pace, chosen.rate, chosen.outage, chosen.plant)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
     # Nine JVMs share the machine, and most are young. The optimising compiler would take half of their time.
     os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
@@ -43,7 +46,7 @@ def main():
             if chosen.json:
                 chosen.json.write_text(json.dumps(summary(seeds), indent=1))
     print("", *lines(result := summary(seeds)), sep="\n")
-    if result["passed"]:
+    if result["passed"] and not chosen.keep:
         shutil.rmtree(folder)
     return not result["passed"]
 

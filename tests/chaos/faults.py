@@ -41,10 +41,11 @@ def _executor(turn):
 
 
 def _workers(turn):
-    """All of them, at a moment when one is at work."""
-    workers = until(turn.jobs.stream.workers, "a Python worker")
-    until(lambda: any(each.state in ("R", "") for each in workers), "a Python worker to work")
-    return workers if all(each.state for each in workers) else _workers(turn)
+    return turn.run.until(turn.jobs.stream.busy_workers, "a Python worker to work")
+
+
+def _batch_workers(turn):
+    return turn.run.until(lambda: _batch(turn).busy_workers(), "a batch run's Python worker to work")
 
 
 def _batch(turn):
@@ -62,7 +63,7 @@ def _freeze(find, turn):
 
 
 def _kill(find, turn):
-    """Spark replaces these by itself."""
+    """Nothing is restarted: the job must replace these by itself."""
     return kill(find(turn))
 
 
@@ -263,6 +264,7 @@ FAULTS = {
     "kill-worker": Fault(partial(_kill, _workers)),
     "freeze-worker": Fault(partial(_freeze, _workers)),
     "kill-batch": Fault(lambda turn: _kill_job(turn, _batch(turn)), "publications"),
+    "kill-batch-worker": Fault(partial(_kill, _batch_workers), "publications"),
     "freeze-batch": Fault(partial(_freeze, lambda turn: _batch(turn).driver()), "publications"),
     **{
         f"{verb}-{name}": Fault(strike, awaits)

@@ -23,7 +23,16 @@ class Job:
     def __init__(self, command, log, environment):
         self.log = log
         with log.open("w") as output:
-            self._child = subprocess.Popen(command, stdout=output, stderr=output, env=environment, cwd=_CHECKOUT)
+            # When a shell leaves a group that has a frozen process, the kernel hangs up on that whole group.
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                cwd=_CHECKOUT,
+                process_group=0,
+            )
         self.process = Process.of(self._child.pid)
         self.doomed = False
         """Whether the run means it to fail."""
@@ -47,8 +56,11 @@ class Job:
     def executors(self):
         return [each for each in self.family() if "CoarseGrainedExecutorBackend" in each.command]
 
-    def workers(self):
-        return [worker for each in self.executors() for daemon in each.children() for worker in daemon.children()]
+    def busy_workers(self):
+        """All its Python workers, if one is at work."""
+        jvms = self.executors() or self.process.children()
+        workers = [worker for jvm in jvms for daemon in jvm.children() for worker in daemon.children()]
+        return workers if any(worker.state == "R" for worker in workers) else []
 
     def close(self):
         self.family()
