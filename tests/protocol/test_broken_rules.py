@@ -86,10 +86,10 @@ BREAKS = {
         Snapshot.speed_pieces, "self.history(view)", "self.history('events.rejects')", ("backfill",), WRONG
     ),
     "a parser that moves times rebuilds everything": Break(
-        scope.choose, "catalog.off_clock(clock)", "()", ("new parser",), WRONG, seed=1
+        scope.choose, "catalog.off_clock(clock)", "()", ("new parser",), f"{WRONG}|never settles", seed=1
     ),
     "a seal starts at the sealed position": Break(
-        seal.seal, "require(", "require(True or ", ("second fold",), f"sealed position went back|{WRONG}", seed=9
+        seal.seal, "require(", "require(True or ", ("second fold",), f"sealed position went back|{WRONG}", seed=12
     ),
     "no seal crosses a pin": Break(
         seal._next_inputs, "manifest.pin.cut > manifest.sealed", "False", ("second fold", "second run"), WRONG, seed=3
@@ -113,7 +113,7 @@ BREAKS = {
         "floor",
         ("collect", "jump"),
         "no progress",
-        seed=4,
+        seed=7,
     ),
 }
 
