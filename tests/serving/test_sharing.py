@@ -182,6 +182,16 @@ def test_a_shared_read_renders_every_type_as_any_other_read_does(tmp_path):
         assert world.reader.render(view, [Selection((("cell", ("1",)),))]) == [expected.json()]
 
 
+def test_a_tile_gives_no_rows_of_a_period_that_a_batch_run_has_taken_over(tmp_path):
+    world = World(tmp_path, {"events": events_source(COLUMNS)}, {"v": "SELECT name, count(*) n FROM events GROUP BY 1"})
+    world.commit(*[{"ts": f"2026-03-0{day}", "name": name} for day in (1, 2) for name in ("a", "b", None)] * 2)
+    kept = Reader(Objects(world.store))
+    for step in (world.seal, lambda: world.batch((START.date(), START.date()))):
+        step()
+        for reader in (kept, kept, world.reader):
+            assert reader.view("v", where={"name": "b"}).rows.to_pylist() == [{"name": "b", "n": 4}]
+
+
 def test_a_read_that_fails_takes_no_other_with_it(tmp_path):
     views = {"v": "SELECT cell, (100 * sum(x))::TINYINT AS small FROM events GROUP BY ALL"}
     world = World(tmp_path, {"events": events_source(COLUMNS)}, views)
