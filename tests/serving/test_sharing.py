@@ -46,6 +46,7 @@ FILTERS = {
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     monkeypatch.setattr("twintide.core.state.tiles.TILE_BYTES", 1024)
+    monkeypatch.setattr("twintide.serving.seek._MOST_SCANS", 2)
     monkeypatch.setattr("twintide.core.protocol.fold.FAN_IN", 2)
     monkeypatch.setattr("tests.support.world.now", lambda: int((START + timedelta(days=4)).timestamp() * 1000))
     retention = {"daily": {"retention": "4d"}}
@@ -188,7 +189,7 @@ def test_a_tile_gives_no_rows_of_a_period_that_a_batch_run_has_taken_over(tmp_pa
     kept = Reader(Objects(world.store))
     for step in (world.seal, lambda: world.batch((START.date(), START.date()))):
         step()
-        for reader in (kept, kept, world.reader):
+        for reader in (*[kept] * 10, world.reader):
             assert reader.view("v", where={"name": "b"}).rows.to_pylist() == [{"name": "b", "n": 4}]
 
 

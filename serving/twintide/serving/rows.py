@@ -159,7 +159,8 @@ class _Query:
         if self._grain:
             state = f"SELECT * REPLACE ({self._grain}) FROM ({state})"
         plan = without_states(self._plan, empty_states(states["__rows0"]))
-        order = "" if plan.order or plan.limit else "ORDER BY ALL"
+        one_group = {key.name for key in plan.keys} <= {column.sql for column in self._sought}
+        order = "" if plan.order or plan.limit or one_group else "ORDER BY ALL"
         return f"FROM ({plan.finish(state)}) WHERE {self._late} {order}", tables | self._values
 
     def _tiles(self, relation: int) -> Iterator[tuple[Piece, Tile]]:

@@ -21,6 +21,7 @@ Key = tuple[Any, ...]
 """A text or an integer for each of some columns."""
 
 _first = itemgetter(0)
+_MOST_SCANS = 8
 _KEY_BYTES = 128
 """What one column of a key takes in a Python dictionary, beyond its text."""
 
@@ -56,11 +57,11 @@ def _sorted(rows: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
 
 
 class _Searched:
-    """A tile's rows. The first search scans them, which costs a tenth of what indexing them for later ones does."""
+    """A tile's rows. Searches scan them, until that has cost about as much as an index does."""
 
     def __init__(self, stored: bytes, columns: Sequence[str]) -> None:
         (rows,) = load_rows(stored).combine_chunks().to_batches()
-        self._columns, self._used = columns, False
+        self._columns, self._scans = columns, 0
         self._held: pa.RecordBatch | _Index = rows
         self.periods = frozenset(rows[PERIOD].unique().to_pylist())
         self.schema = rows.schema.serialize().to_pybytes()
@@ -68,18 +69,18 @@ class _Searched:
 
     def find(self, keys: Sequence[Key]) -> list[pa.RecordBatch]:
         if not isinstance(held := self._held, _Index):
-            if not self._used and len(keys) == 1:
-                self._used = True
-                return self._scan(held, keys[0])
+            self._scans += len(keys)
+            if self._scans <= _MOST_SCANS:
+                return self._scan(held, keys)
             held = self._held = _Index(held, self._columns)
         return held.find(keys)
 
-    def _scan(self, rows: pa.RecordBatch, key: Key) -> list[pa.RecordBatch]:
-        for name, value in zip(self._columns, key, strict=True):
-            if not (matches := pc.equal(rows[name], pa.scalar(value, rows[name].type))).true_count:
-                return []
-            rows = rows.filter(matches)
-        return [rows]
+    def _scan(self, rows: pa.RecordBatch, keys: Sequence[Key]) -> list[pa.RecordBatch]:
+        def equal(name: str, value: object) -> pa.Array:
+            return pc.equal(rows[name], pa.scalar(value, rows[name].type))
+
+        masks = (reduce(pc.and_, map(equal, self._columns, key)) for key in keys)
+        return [rows.filter(mask) for mask in masks if mask.true_count]
 
 
 class Seeker:
