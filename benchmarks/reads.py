@@ -35,6 +35,8 @@ from benchmarks.topics import Producer, new_topic
 from benchmarks.traffic import Exchange, load, request, served
 from benchmarks.workload import ZONE, Workload, oracle
 from twintide.core.errors import TwintideError
+from twintide.core.state.objects import Objects
+from twintide.core.state.snapshot import read_snapshot
 from twintide.core.store.address import Address
 from twintide.serving import Reader
 from twintide.serving.api import create_app
@@ -128,9 +130,9 @@ class _Forgetful(Reader):
     """Hands each read to a new reader, which has the definitions, the prepared SQL and an open connection."""
 
     def __init__(self, address: Address, reads: int) -> None:
-        self._unused = [Reader.at(address) for _ in range(reads)]
-        for reader in self._unused:
-            assert reader.snapshot().definitions
+        caches = [Objects(address.open()) for _ in range(reads)]
+        assert all(read_snapshot(objects).definitions for objects in caches)
+        self._unused = list(map(Reader, caches))
 
     def render(self, name: str, selections: Sequence[Selection]) -> list[bytes | TwintideError]:
         return self._unused.pop().render(name, selections)
