@@ -4,11 +4,12 @@ import shutil
 import time
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from tests.chaos.jobs import DISPLACED
 from tests.chaos.processes import Process, Stuck, frozen, kill, until
-from tests.support.relay import REPLIES, REQUESTS
+from tests.support.relay import REPLIES, REQUESTS, Link
 
 _SWAP = b"checkAndPut"
 _PAST_TIME_OUT_SECONDS = 4
@@ -174,33 +175,33 @@ def _half_close(find, turn):
 
 
 def _spoil_swaps(spoil, turn):
-    """Three swaps are spoilt, with two sound ones between them, so that these aren't all retries of one."""
-    seen = []
+    """Only every third swap is spoilt, so that these aren't all retries of one."""
+    swaps, spoilt = count(), []
 
     def watch(_, link):
-        seen.append(link)
-        if len(seen) in (1, 4, 7):
-            spoil(link, len(seen))
+        if len(spoilt) < 3 and next(swaps) % 3 == 0:
+            spoil(link, spoilt)
 
     with _watching_swaps(turn, watch):
-        turn.run.until(lambda: len(seen) >= 7, "swaps")
-    return 3
+        turn.run.until(lambda: len(spoilt) >= 3, "swaps")
+    return len(spoilt)
 
 
-def _cut_reply(link, _):
-    link.before_reply.append(link.cut)
+def _at_reply(harm, link, spoilt):
+    link.before_reply.append(lambda: (spoilt.append(link), harm(link)))
 
 
-def _half_close_reply(link, _):
-    link.before_reply.append(partial(link.half_close, REPLIES))
+def _hold(_):
+    time.sleep(_PAST_TIME_OUT_SECONDS)
 
 
-def _delay_reply(link, number):
-    """Or the request, which then lands after its sender has given it up."""
-    if number == 4:
-        time.sleep(_PAST_TIME_OUT_SECONDS)
+def _delay_swap(link, spoilt):
+    """Once it is the request that is held, which then lands after its sender has given it up."""
+    if len(spoilt) == 1:
+        spoilt.append(link)
+        _hold(link)
     else:
-        link.before_reply.append(partial(time.sleep, _PAST_TIME_OUT_SECONDS))
+        _at_reply(_hold, link, spoilt)
 
 
 def _second_stream(turn):
@@ -281,9 +282,9 @@ FAULTS = {
         for name, find in [("thrift", _thrift), ("kafka", _kafka)]
         for verb, harm in [("cut", _cut), ("delay", _delay), ("half-close", _half_close)]
     },
-    "cut-swap": Fault(partial(_spoil_swaps, _cut_reply)),
-    "delay-swap": Fault(partial(_spoil_swaps, _delay_reply)),
-    "half-close-swap": Fault(partial(_spoil_swaps, _half_close_reply)),
+    "cut-swap": Fault(partial(_spoil_swaps, partial(_at_reply, Link.cut))),
+    "delay-swap": Fault(partial(_spoil_swaps, _delay_swap)),
+    "half-close-swap": Fault(partial(_spoil_swaps, partial(_at_reply, lambda link: link.half_close(REPLIES)))),
     "second-stream": Fault(_second_stream),
     "second-batch": Fault(_second_batch, "publications"),
     "delete-checkpoint": Fault(_delete_checkpoint),
