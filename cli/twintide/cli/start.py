@@ -18,14 +18,15 @@ if TYPE_CHECKING:
 class Start:
     """A server that doesn't answer is waited for only where the profile is known to work.
 
-    Otherwise the cause is more likely a wrong address, or a stack that nobody started.
+    Otherwise the cause is more likely a wrong address, or a stack that nobody started. Any other failure this early
+    is most likely a wrong setting.
     """
 
     def __init__(self, project: Project, stop: Event | None = None) -> None:
         self.project = project
         self._proof = project.state_folder / "started"
         known = project.shipped or (not project.built_in and self._proof.exists())
-        self._patience = Patience(stop, OUTAGE_SECONDS if known else 0)
+        self._patience = Patience(stop, OUTAGE_SECONDS if known else 0, mishaps=0)
         self.snapshot = self._patience.call(lambda: prepare(project))
 
     @contextmanager

@@ -15,7 +15,6 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 OUTAGE_SECONDS = 300
-MOST_MISHAPS = 3
 _LONGEST_PAUSE_SECONDS = 4
 _LONGEST_WAIT_SECONDS = 120
 """A try that took longer did work as well, and that time isn't held against the outage."""
@@ -24,8 +23,8 @@ _LONGEST_WAIT_SECONDS = 120
 class Patience:
     """How much more a job will put up with. Setting `stop` ends it."""
 
-    def __init__(self, stop: Event | None = None, seconds: float = OUTAGE_SECONDS) -> None:
-        self.seconds = seconds
+    def __init__(self, stop: Event | None = None, seconds: float = OUTAGE_SECONDS, mishaps: int = 3) -> None:
+        self.seconds, self._most_mishaps = seconds, mishaps
         self._stop = stop or Event()
         self.restore()
 
@@ -44,7 +43,7 @@ class Patience:
             hopeful = self._waited < self.seconds
         else:
             self._mishaps += 1
-            hopeful = isinstance(error, Mishap | Conflict | Missing | PinLost) and self._mishaps <= MOST_MISHAPS
+            hopeful = isinstance(error, Mishap | Conflict | Missing | PinLost) and self._mishaps <= self._most_mishaps
         if not hopeful or self._stop.is_set():
             raise error
         if str(error) != self._reported:
