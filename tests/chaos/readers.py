@@ -77,18 +77,28 @@ def _read(root, profile, file, newest, done):
     # Readers take whatever time the system under test leaves.
     os.nice(10)
     reader, parent, left = connect(root, profile), os.getppid(), len(QUERIES)
+    last = {}
     with file.open("wb") as output:
         for query in cycle(QUERIES):
             if (left := left - done.value) < 0 or os.getppid() != parent:
                 return
-            pickle.dump(result := ask(reader, query), output)
-            if isinstance(result, Failure):
+            if isinstance(result := ask(reader, query), Failure):
                 time.sleep(0.05)
-            elif query == "total":
-                newest.value = result.rows[0][2] or 0
+            elif result.rows == last.get(query):
+                # A run has millions of answers, and most repeat the rows of the one before.
+                result = result._replace(rows=None)
+            else:
+                last[query] = result.rows
+                if query == "total":
+                    newest.value = result.rows[0][2] or 0
+            pickle.dump(result, output)
 
 
 def _load(file):
+    last = {}
     with file.open("rb") as results, suppress(EOFError):
         while True:
-            yield pickle.load(results)
+            if isinstance(result := pickle.load(results), Answer):
+                last[result.query] = last[result.query] if result.rows is None else result.rows
+                result = result._replace(rows=last[result.query])
+            yield result

@@ -103,6 +103,12 @@ class Run:
 
     def _settle(self):
         """Stop sending, and wait for both layers to have it all. Returns the source's counts."""
+
+        def done_all_chores():
+            time.sleep(1)
+            return {chore for state in history.states(self._manifests()) for chore in state.did} >= set(CHORES)
+
+        self.until(done_all_chores, f"{', '.join(CHORES)} while records come")
         self._producer.close()
         ends = {part: len(records) for part, records in read_log(self.servers.kafka.address, self.project).items()}
 
@@ -141,10 +147,9 @@ class Run:
             *self._problems,
             *self.jobs.deaths(),
             *checker.check_history(states),
-            *checker.check_answers(log, states, answers),
+            *islice(checker.check_answers(log, states, answers), 1000),
             *checker.check_ledger(log, self._producer.confirmed, unknown),
             *sorted({f"A reader's error isn't clear: {each.message}" for each in failures if not each.clear}),
-            *(f"There were no {chore}." for chore in CHORES if not chores[chore]),
         ]
         if counts:
             problems += checker.check_end(log, states[-1], counts)
