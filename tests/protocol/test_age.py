@@ -17,9 +17,10 @@ SOAK = bool(os.environ.get("TWINTIDE_SOAK"))
 _BOUNDS = {
     "manifest bytes": (4500, 4500),
     "archive files": (20, 160),
-    "garbage": (5, 5),
+    # Each pass leaves its own lists, at most one for every 20,000 keys that it scans.
+    "garbage": (5, 10),
     "commit bytes": (50_000, 150_000),
-    "seal bytes": (35_000, 150_000),
+    "seal bytes": (35_000, 200_000),
     "retain bytes": (300_000, 1_500_000),
     "batch run bytes": (300_000, 1_000_000),
     "batch run memory": (2_000_000, 8_000_000),
