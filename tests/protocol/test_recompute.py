@@ -9,7 +9,8 @@ import pytest
 from tests.protocol.example import COLUMNS, event
 from tests.support.world import World, events_source
 from twintide.batch import drift
-from twintide.core.archive import ARCHIVED, WHOLE, decode_part, encode_part
+from twintide.core import archive
+from twintide.core.archive import ARCHIVED, WHOLE, decode_part, encode_parts
 from twintide.core.engine import PERIOD, connect
 from twintide.core.errors import TwintideError
 from twintide.core.kernel.duplicates import Buckets
@@ -52,9 +53,19 @@ def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypa
 def test_a_part_with_any_damaged_value_is_refused_by_name():
     rng = random.Random(0)
     rows = pa.Table.from_pylist([{"value": rng.randbytes(100), "commit": 1} for _ in range(200)], ARCHIVED)
-    part = encode_part(rows)
+    (part,) = map(bytes, encode_parts(rows))
     whole = pa.Table.from_batches(decode_part("f", pa.py_buffer(part), WHOLE))
     assert (whole.select(ARCHIVED.names), whole["key"].null_count) == (rows, 200)
     for damaged in (part[:-9], part[:9000] + bytes([part[9000] ^ 1]) + part[9001:]):
         with pytest.raises(TwintideError, match="The archive's f is damaged"):
             list(decode_part("f", pa.py_buffer(damaged), ARCHIVED))
+
+
+def test_records_that_do_not_compress_make_several_parts(monkeypatch):
+    monkeypatch.setattr(archive, "_GROUP_BYTES", 10_000)
+    monkeypatch.setattr(archive, "_PART_BYTES", 30_000)
+    rng = random.Random(0)
+    rows = pa.Table.from_pylist([{"value": rng.randbytes(1000)} for _ in range(200)], ARCHIVED)
+    parts = list(encode_parts(rows))
+    assert max(part.size for part in parts) < 50_000
+    assert pa.Table.from_batches(batch for part in parts for batch in decode_part("f", part, ARCHIVED)) == rows

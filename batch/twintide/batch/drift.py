@@ -8,11 +8,12 @@ Where no threshold hangs on it, a large view's drift is estimated from a sample 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from twintide.core.cluster import Cluster
 from twintide.core.engine import NUMBER, PERIOD, listed, run
@@ -24,14 +25,19 @@ from twintide.core.state.snapshot import Snapshot
 
 _DIGITS = 9
 """Floating-point sums depend on their order, and a smaller difference is no drift."""
-_SAMPLE_ROWS = 100_000
+_SAMPLE_ROWS = 50_000
 Distances = dict[int, list[tuple[float, float]]]
 """For each period and state, how much differs and of how much."""
 
 
+class Drift(NamedTuple):
+    value: float
+    sampled: bool
+
+
 def drifts(
     pinned: Snapshot, cluster: Cluster, recomputed: Mapping[str, Mapping[int, Piece]]
-) -> dict[tuple[str, int], float]:
+) -> dict[tuple[str, int], Drift]:
     """By view and period, wherever the view had a whole answer before."""
     work: dict[str, tuple[Plan, Sequence[Piece]]] = {}
     strides: dict[Hashable, dict[tuple[int, int], int]] = {}
@@ -49,8 +55,13 @@ def drifts(
         for owner, relation, distances in measured:
             for period, each in distances.items():
                 slices[owner, period][relation].append(each)
-    owners = ((view, period) for view, (_, (after, *_)) in work.items() for period in after.periods)
-    return {owner: max(map(_worst, slices[owner].values()), default=0.0) for owner in owners}
+    found = {}
+    for view, (_, (after, *_)) in work.items():
+        estimated = {period for _, period in strides[view]}
+        for period in after.periods:
+            value = max(map(_worst, slices[view, period].values()), default=0.0)
+            found[view, period] = Drift(value, period in estimated)
+    return found
 
 
 def _strides(piece: Piece) -> dict[int, int]:
@@ -73,12 +84,13 @@ def _measure(
         sides = {"after": merge.read(objects, merge.pieces[:1]), "before": merge.read(objects, merge.pieces[1:])}
         tables = {f"__{side}": rows for side, rows in sides.items() if rows is not None}
         cases = [f"WHEN {p} THEN {stride}" for (n, p), stride in strides[merge.owner].items() if n == merge.number]
-        sample = f"hash({listed(merge.relation.key_names)}) % CASE {PERIOD} {' '.join(cases)} ELSE 1 END = 0"
+        sample = f"hash({listed(merge.relation.key_names)}) % (CASE {PERIOD} {' '.join(cases)} ELSE 1 END)::UBIGINT = 0"
         after, before = (
             f"FROM ({merge.relation.typed(None if rows is None else f'__{side}')}) WHERE {sample if cases else 'true'}"
             for side, rows in sides.items()
         )
-        sums = run(merging_engine(), _distances(merge.relation, after, before), **tables)
+        filled = {field.name for rows in tables.values() for field in rows.schema if not pa.types.is_null(field.type)}
+        sums = run(merging_engine(), _distances(merge.relation, filled, after, before), **tables)
         found = {}
         for period, *values in zip(*(column.fill_null(0).to_pylist() for column in sums.columns), strict=True):
             found[period] = list(zip(values[::2], values[1::2], strict=True))
@@ -86,10 +98,15 @@ def _measure(
     return measured
 
 
-def _distances(relation: Relation, after: str, before: str) -> str:
+def _distances(relation: Relation, filled: Collection[str], after: str, before: str) -> str:
     states = [(state.merge, state.name, NUMBER.fullmatch(state.type)) for state in relation.states]
+    # A state that is NULL on both sides differs nowhere.
+    skipped = {n for n, state in enumerate(relation.states) if state.name not in filled}
     merged, sums = [], []
     for n, (merge, value, number) in enumerate(states or [("max", "1", True)]):
+        if n in skipped:
+            sums += ["0", "0"]
+            continue
         a, b, typed = f"a{n}", f"b{n}", f"{value}::DOUBLE" if number else value
         merged += [f"{merge}({typed}) FILTER (__new) AS {a}", f"{merge}({typed}) FILTER (NOT __new) AS {b}"]
         if number:
@@ -98,5 +115,5 @@ def _distances(relation: Relation, after: str, before: str) -> str:
         else:
             sums += [f"count(*) FILTER ({a} IS DISTINCT FROM {b})::DOUBLE", "count(*)::DOUBLE"]
     both = f"SELECT *, true AS __new FROM ({after}) UNION ALL SELECT *, false FROM ({before})"
-    groups = f"SELECT {PERIOD}, {listed(merged)} FROM ({both}) GROUP BY {listed([PERIOD, *relation.key_names])}"
+    groups = f"SELECT {listed([PERIOD, *merged])} FROM ({both}) GROUP BY {listed([PERIOD, *relation.key_names])}"
     return f"SELECT {PERIOD}, {listed(sums)} FROM ({groups}) GROUP BY 1"

@@ -98,7 +98,8 @@ def _measured(pinned: Snapshot, cluster: Cluster, result: Recomputed) -> Finding
     if result.refiled is None:
         for (view, period), drift in sorted(drifts(pinned, cluster, result.pieces).items()):
             most = definitions.settings_of(view).max_drift
-            yield period, _measure(view, "drift", drift, most, "from the answer that it replaces")
+            detail = f"from the answer that it replaces{', by a sample' * drift.sampled}"
+            yield period, _measure(view, "drift", drift.value, most, detail)
 
 
 def _measure(subject: str, name: str, value: float, most: float | None, detail: str) -> Finding:

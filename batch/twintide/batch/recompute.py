@@ -23,7 +23,7 @@ from twintide.core.kernel.run import CHUNK_ROWS, Kernel, Output, chunks, count_p
 from twintide.core.plan import rejects_name
 from twintide.core.protocol.pin import pin_of
 from twintide.core.protocol.publish import Recomputed
-from twintide.core.state.objects import Objects
+from twintide.core.state.objects import Objects, dump_rows, load_rows
 from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.scan import in_periods
 from twintide.core.state.snapshot import Snapshot
@@ -141,25 +141,30 @@ def _as_read(job: _Job, objects: Objects, batches: Batches) -> Result | Aside[Re
 def _split_by_id(job: _Job, buckets: Buckets, objects: Objects, batches: Batches) -> Iterator[tuple[int, bytes]]:
     kernel = load_kernel(objects, job.definitions)
     for parsed, seen in _parse(job, kernel, batches, ARRIVAL):
-        no_events, no_rejects = parsed.events.schema.empty_table(), parsed.rejects.schema.empty_table()
         for bucket, events in buckets.split(kernel.db, parsed.events, kernel.definitions.sources[job.source].id):
-            yield bucket, pickle.dumps((Parsed(events, no_rejects), Counter()), 5)
-        yield seen.total() % buckets.count, pickle.dumps((Parsed(no_events, parsed.rejects), seen))
+            yield bucket, _share(events, parsed.rejects[:0], Counter())
+        yield seen.total() % buckets.count, _share(parsed.events[:0], parsed.rejects, seen)
+
+
+def _share(events: pa.Table, rejects: pa.Table, seen: Seen) -> bytes:
+    """Compressed here, because the JVM copies each byte many times."""
+    return pickle.dumps((dump_rows(events), dump_rows(rejects), seen))
 
 
 def _deduplicated(job: _Job, objects: Objects, stored: Iterable[pa.Buffer]) -> Result | Aside[Result]:
     kernel = load_kernel(objects, job.definitions)
-    shares: list[tuple[Parsed, Seen]] = [pickle.loads(share) for share in stored]
-    events = pa.concat_tables(parsed.events for parsed, _ in shares)
-    rejects = pa.concat_tables(parsed.rejects for parsed, _ in shares)
+    tables: list[tuple[pa.Table, pa.Table]] = []
+    total: Seen = Counter()
+    for some_events, some_rejects, seen in map(pickle.loads, stored):
+        tables.append((load_rows(some_events), load_rows(some_rejects)))
+        total += seen
+    events, rejects = map(pa.concat_tables, zip(*tables, strict=True))
     repeated = repeats(kernel.db, events, kernel.definitions.sources[job.source].id)
     duplicates = count_periods(events.select([PERIOD]).filter(repeated))
     output = Output(kernel, TileWriter(objects, job.born), job.periods)
     accepted = events.filter(pc.invert(repeated)) if duplicates else events
     output.add(job.source, Parsed(accepted, rejects), duplicates)
-    return _with_events(
-        (output.finish(), sum((seen for _, seen in shares), Counter())), _checked(job, kernel, accepted)
-    )
+    return _with_events((output.finish(), total), _checked(job, kernel, accepted))
 
 
 def _checked(job: _Job, kernel: Kernel, events: pa.Table) -> list[pa.Table]:

@@ -21,7 +21,17 @@ WHOLE = pa.schema(
     [*ARCHIVED, ("key", pa.binary()), ("headers", pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()})))]
 )
 """With the columns that only records from Kafka have, and that no parser reads."""
-_GROUP_ROWS = 125_000
+_GROUP_BYTES = 24 << 20
+_PART_BYTES = 32 << 20
+_ENCODING = {
+    "data_page_size": 128 << 10,
+    "compression": "zstd",
+    "compression_level": 1,
+    "use_dictionary": ["header", "origin", "headers.list.element.key", "headers.list.element.value"],
+    "column_encoding": dict.fromkeys(["part", "position", "stamp", "commit"], "DELTA_BINARY_PACKED"),
+    "write_statistics": False,
+    "write_page_checksum": True,
+}
 
 
 def archive_name(manifest: Manifest, source: str, born: int) -> str:
@@ -37,21 +47,16 @@ def committed(records: pa.Table, commit: int) -> pa.Table:
     return records.append_column("commit", pa.repeat(commit, records.num_rows))
 
 
-def encode_part(archived: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        archived,
-        sink,
-        row_group_size=_GROUP_ROWS,
-        data_page_size=128 << 10,
-        compression="zstd",
-        compression_level=1,
-        use_dictionary=["header", "origin", "headers.list.element.key", "headers.list.element.value"],
-        column_encoding=dict.fromkeys(["part", "position", "stamp", "commit"], "DELTA_BINARY_PACKED"),
-        write_statistics=False,
-        write_page_checksum=True,
-    )
-    return bytes(sink.getvalue().to_pybytes())
+def encode_parts(archived: pa.Table) -> Iterator[pa.Buffer]:
+    """A part crosses the JVM as one value, so it ends at the first row group that makes it large."""
+    step = max(1, _GROUP_BYTES * len(archived) // max(archived.nbytes, 1))
+    groups = [archived.slice(start, step) for start in range(0, len(archived), step)]
+    while groups:
+        sink = pa.BufferOutputStream()
+        with pq.ParquetWriter(sink, archived.schema, **_ENCODING) as writer:
+            while groups and sink.tell() < _PART_BYTES:
+                writer.write_table(groups.pop(0))
+        yield sink.getvalue()
 
 
 def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -67,14 +72,16 @@ def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.Re
 
 
 @contextmanager
-def spooling(commit: int) -> Iterator[Callable[[pa.Table], Path]]:
+def spooling(commit: int) -> Iterator[Callable[[pa.Table], list[Path]]]:
     """A way to set records aside as local parts, which last until the block ends."""
     with TemporaryDirectory(prefix="twintide-") as folder:
         numbers = count()
 
-        def spool(records: pa.Table) -> Path:
-            path = Path(folder, str(next(numbers)))
-            path.write_bytes(encode_part(committed(records, commit)))
-            return path
+        def spool(records: pa.Table) -> list[Path]:
+            paths = []
+            for part in encode_parts(committed(records, commit)):
+                paths.append(Path(folder, str(next(numbers))))
+                paths[-1].write_bytes(part)
+            return paths
 
         yield spool

@@ -23,6 +23,8 @@ _TUNING = {
     # A class loader for each query would make the JVM generate and compile the same code again.
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+    # Tasks compress what they shuffle.
+    "spark.shuffle.compress": "false",
     "spark.buffer.size": str(1 << 20),
     # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.archive import WHOLE, encode_part, own_files, spooling
+from twintide.core.archive import WHOLE, encode_parts, own_files, spooling
 from twintide.core.cluster import Aside, Batches, R, Records, Shelf, T, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
@@ -214,7 +214,7 @@ def _consumed_and_kept(
 
         def kept() -> Records:
             for source, table in kafka.records(topics, batches):
-                parts.append((source, spool(table)))
+                parts.extend((source, path) for path in spool(table))
                 yield source, table
 
         yield task(kept())
@@ -223,8 +223,8 @@ def _consumed_and_kept(
 
 def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], parts: Batches) -> Iterator[int | _Part]:
     for table in task(records(parts, WHOLE)):
-        if table.num_rows:
-            yield from (table.num_rows, _Part(_ONLY, encode_part(table)))
+        yield table.num_rows
+        yield from (_Part(_ONLY, part.to_pybytes()) for part in encode_parts(table))
 
 
 def _with_parts(work: Callable[[Batches], Iterable[object]], batches: Iterable[pa.RecordBatch]) -> Batches:

@@ -61,6 +61,7 @@ def options(bootstrap: str) -> dict[str, str]:
         "kafka.allow.auto.create.topics": "false",
         # Each dead connection costs this long, one after another.
         "kafka.request.timeout.ms": "10000",
+        "kafka.default.api.timeout.ms": "15000",
         "kafka.max.poll.records": "4000",
         "kafka.max.partition.fetch.bytes": str(8 << 20),
         "kafka.receive.buffer.bytes": "-1",

@@ -3,8 +3,9 @@
 import logging
 import socket
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from itertools import filterfalse, takewhile
+from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ from twintide.core.state.parts import Ledger
 from twintide.streaming.tasks import source_task
 
 log = logging.getLogger(__name__)
-BYTES_A_SLOT = 96 << 20
+BYTES_A_SLOT = 192 << 20
 
 
 class FileFeed:
@@ -79,14 +80,15 @@ class FileFeed:
         return records
 
     def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
-        def within_room() -> Iterator[pa.RecordBatch]:
-            room = BYTES_A_SLOT * self._cluster.slots
-            while room > 0 and (table := next(tables, None)) is not None:
-                room -= table["value"].nbytes
-                yield from table.to_batches()
-
-        with spooling(commit) as spool:
-            if parts := list(map(spool, chunks(within_room()))):
+        """A task reads whole parts, so each slot gets its own. Two are encoded while the next is read."""
+        # A table counts as read once it is taken, so none may be split between two commits.
+        read = chunks((table.combine_chunks().to_batches()[0] for table in tables if len(table)), BYTES_A_SLOT)
+        with spooling(commit) as spool, ThreadPoolExecutor(2) as threads:
+            encoded = []
+            for chunk in islice(read, self._cluster.slots):
+                encoded.append(threads.submit(spool, chunk))
+                wait(encoded[:-2])
+            if parts := [part for each in encoded for part in each.result()]:
                 self._cluster.add_file(parts, name)
         return bool(parts)
 

@@ -1,6 +1,7 @@
 """Cutting a file into records."""
 
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -101,7 +102,7 @@ def _records(data: bytes, name: str, source: Source, at: Progress, *, last: bool
     if not at.offset and data.startswith(_BOM):
         lines.starts[0] = len(_BOM)
     first = final = np.arange(len(lines))
-    taken, blank = len(lines), r"^\s*$"
+    taken, blank, fillers = len(lines), r"^\s*$", string.whitespace
     if source.format.type == "csv":
         if source.format.header and at.header is None:
             if (found := _find_header(lines, source, last=last)) is None:
@@ -111,6 +112,7 @@ def _records(data: bytes, name: str, source: Source, at: Progress, *, last: bool
         delimiter = read_header(source, header)[0]
         first, final, taken = _join_quoted(lines, first, delimiter, last=last)
         blank = rf'^(\s|""|{re.escape(delimiter)})*$'
+        fillers += f'"{delimiter}'
     if not taken:
         return None
     values = lines.values(first, final)
@@ -123,7 +125,11 @@ def _records(data: bytes, name: str, source: Source, at: Progress, *, last: bool
     records = pa.table([values, header_column, origin, part, first + at.line + 1, stamp], schema=RECORDS)
     consumed = min(int(lines.starts[taken]), len(data))
     moved = at.but(offset=at.offset + consumed, line=at.line + taken - int(lines.starts[taken] > len(data)))
-    return records.filter(pc.invert(pc.match_substring_regex(values, blank))), moved
+    # Most records show by their first byte that they aren't blank.
+    opening = np.frombuffer(data, np.uint8).take(lines.starts[first], mode="clip")
+    if np.isin(opening, list(fillers.encode())).any() or (lines.starts[first] >= lines.ends[final]).any():
+        records = records.filter(pc.invert(pc.match_substring_regex(values, blank)))
+    return records, moved
 
 
 def _find_header(lines: _Lines, source: Source, *, last: bool) -> tuple[bytes | None, list[int]] | None:

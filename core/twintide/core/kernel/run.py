@@ -50,14 +50,14 @@ def _load_kernel(objects: Objects, key: str, _thread: int) -> Kernel:
     return Kernel(db, definitions)
 
 
-def chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def chunks(batches: Iterable[pa.RecordBatch], most_bytes: int = CHUNK_BYTES) -> Iterator[pa.Table]:
     """Tables large enough to spread each query's fixed cost, and small enough to bound a worker's memory."""
     gathered: list[pa.RecordBatch] = []
     rows = size = 0
     for batch in batches:
         gathered.append(batch)
         rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows >= CHUNK_ROWS or size >= CHUNK_BYTES:
+        if rows >= CHUNK_ROWS or size >= most_bytes:
             yield pa.Table.from_batches(gathered)
             gathered, rows, size = [], 0, 0
     if rows:
