@@ -47,7 +47,7 @@ class Figure:
 
     @property
     def advantage(self) -> float:
-        ratio = median(self.own) / median(self.theirs)
+        ratio = float(median(self.own) / median(self.theirs))
         return ratio if self.unit.endswith("/s") else 1 / ratio
 
     @property

@@ -18,14 +18,20 @@ from benchmarks.workload import Workload
 
 
 def whole(bench: Bench) -> Iterator[Figure]:
-    return _beside_spark(bench, "Batch run, archive to HBase", events.signal(bench.size.events))
+    workload = events.signal(bench.size.events)
+    yield from _beside_spark(bench, "Batch run, archive to HBase", workload)
+    with TemporaryDirectory() as folder:
+        (copies := Path(folder, "copies.txt")).write_bytes(b"\n".join(islice(workload.lines(), 0, None, 1000)))
+        yield from _beside_spark(bench, "Batch run, one event in 1,000 resent", workload, copies)
 
 
 def second_workload(bench: Bench) -> Iterator[Figure]:
     return _beside_spark(bench, "Batch run, the wide workload", events.wide(bench.size.events // 4))
 
 
-def _beside_spark(bench: Bench, what: str, workload: Workload) -> Iterator[Figure]:
+def _beside_spark(bench: Bench, what: str, workload: Workload, *copies: Path) -> Iterator[Figure]:
+    sent = replace(workload, files=(*workload.files, *copies))
+
     def ours() -> float:
         seconds = bench.own.time(own.recompute)
         own.check(workload)
@@ -36,11 +42,11 @@ def _beside_spark(bench: Bench, what: str, workload: Workload) -> Iterator[Figur
         peer.check(workload, "batch")
         return seconds
 
-    with Twintide(workload, bench.topic(workload)) as own, HandWritten(workload, None) as peer:
+    with Twintide(sent, bench.topic(sent)) as own, HandWritten(sent, None) as peer:
         bench.own.call(own.consume)
         bench.peer.call(peer.archive)
         times = bench.size.repeat("Twintide", ours), bench.size.repeat("Spark SQL", theirs)
-    yield Figure(what, "s", times[0], "Spark SQL", times[1], 3)
+    yield Figure(what, "s", times[0], "Spark SQL", times[1], None if copies else 3)
 
 
 def one_day(bench: Bench) -> Iterator[Figure]:

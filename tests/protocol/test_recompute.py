@@ -6,9 +6,9 @@ from collections import Counter
 import pyarrow as pa
 import pytest
 
-from tests.protocol.example import COLUMNS, event
+from tests.protocol.example import COLUMNS, by_day, event, project
 from tests.support.world import World, events_source
-from twintide.batch import drift
+from twintide.batch import drift, recompute
 from twintide.core import archive
 from twintide.core.archive import ARCHIVED, WHOLE, decode_part, encode_parts
 from twintide.core.engine import PERIOD, connect
@@ -69,3 +69,20 @@ def test_records_that_do_not_compress_make_several_parts(monkeypatch):
     parts = list(encode_parts(rows))
     assert max(part.size for part in parts) < 50_000
     assert pa.Table.from_batches(batch for part in parts for batch in decode_part("f", part, ARCHIVED)) == rows
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_copy_among_many_events_is_found_and_then_expected(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(recompute, "_HASHES_A_BUCKET", 40)
+    rng, world = random.Random(seed), project(tmp_path, id="id")
+
+    def scans():
+        world.cluster.scanned.clear()
+        assert not world.batch().problems
+        return max(Counter(world.cluster.scanned).values())
+
+    world.commit(*(event(on, id=n) for on in (1, 2) for n in range(100)))
+    assert (scans(), by_day(world)) == (1, {1: 100, 2: 100})
+    for expected in (2, 1):
+        world.commit(event(2, id=rng.randrange(100)))
+        assert (scans(), by_day(world)) == (expected, {1: 100, 2: 100})

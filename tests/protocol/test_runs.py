@@ -31,12 +31,12 @@ def test_a_run_reads_only_the_files_of_dirty_periods(world):
     world.commit(event(2, id=9))
     [tally] = world.batch().published["events"].values()
     assert (tally.read, tally.duplicate) == (3, 1)
-    assert world.cluster.scanned == files(world)[1::2]
+    assert set(world.cluster.scanned) == set(files(world)[1::2])
 
 
 def test_a_backfill_touches_only_its_days(world):
     world.batch(days=(day(2), day(3)))
-    assert world.cluster.scanned == files(world)[1:]
+    assert set(world.cluster.scanned) == set(files(world)[1:])
     assert by_day(world) == by_day(world, "other") == {1: 2, 2: 1, 3: 1}
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, Observation, SparkSession
@@ -67,12 +67,9 @@ class SparkCluster:
         return closing(SparkShelf(self.spark))
 
     def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]:
-        with explained():
-            if shelf:
-                numbers = self.spark.range(len(items), numPartitions=len(items))
-                return collect(numbers, partial(_each_item, self._bound(task), items), shelf)
-            with self._beside_commits(len(items)) as width:
-                return cast(list[R], self.spark.sparkContext.parallelize(items, width).map(self._bound(task)).collect())
+        with explained(), self._beside_commits(len(items)) as width:
+            numbers = self.spark.range(len(items), numPartitions=width)
+            return collect(numbers, partial(_each_item, self._bound(task), items), shelf)
 
     def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         with explained():

@@ -1,6 +1,6 @@
 """Finding resent events: in one period, the first record with an id wins."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +38,20 @@ class Buckets:
         for number, rows in enumerate(np.split(order, np.searchsorted(bucket[order], np.arange(1, self.count)))):
             for start in range(0, len(rows), _ROWS_A_SHARE):
                 yield number, whole.take(rows[start : start + _ROWS_A_SHARE])
+
+
+def id_hashes(db: Connection, events: pa.Table, ids: Sequence[str], buckets: int) -> list[bytes]:
+    """For each bucket, its share of the events' hashes. Where no hash comes twice, no event does."""
+    columns = [PERIOD, *ids]
+    query = f"SELECT hash({listed(map(quote, columns))}) FROM events"
+    hashes = np.sort(run(db, query, events=events.select(columns))[0].to_numpy())
+    edges = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
+    return [share.tobytes() for share in np.split(hashes, np.searchsorted(hashes, edges))]
+
+
+def all_differ(shares: Iterable[bytes]) -> bool:
+    hashes = np.sort(np.frombuffer(b"".join(shares), np.uint64))
+    return bool((hashes[1:] != hashes[:-1]).all())
 
 
 def repeats(db: Connection, events: pa.Table, ids: Sequence[str]) -> pa.Array:
