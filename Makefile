@@ -5,7 +5,7 @@ BIN := .venv/bin
 AIRFLOW_BIN := .venv-airflow/bin
 LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev --extra checks
 
-.PHONY: help install demo demo-stack airflow test test-servers test-airflow test-install lint soak bench stack-up lock
+.PHONY: help install demo demo-stack airflow test test-servers test-airflow test-install lint soak chaos bench stack-up lock
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -44,12 +44,15 @@ lint: install ## Check the format, lint rules, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: install ## Run the simulation and the property tests at 20 times their size
+soak: install ## Simulate a year, and run the fault simulation and the property tests at 20 times their size
 	TWINTIDE_SOAK=20 $(BIN)/pytest --timeout=3000 tests/protocol tests/test_properties.py
 
-bench: install ## Measure Twintide beside a hand-written Spark job, on Kafka and HBase
+chaos: install ## Check every answer through 200 faults, on servers of its own
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: install ## Measure everything beside the peers; ARGS=--quick is a small trial
 	$(BIN)/twintide stack up kafka hbase
-	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.run $(ARGS)
 
 stack-up: install ## Start Kafka, HBase, HDFS and YARN; `.venv/bin/twintide stack down` stops them
 	$(BIN)/twintide stack up

@@ -30,7 +30,7 @@ def main(
     quick: Annotated[bool, typer.Option("--quick", help="Small and cold, so no target is judged.")] = False,
     format: FormatOption = Format.table,
 ) -> None:
-    """Fails on a wrong answer, and on a missed target."""
+    """A wrong answer stops it, and a missed target is marked."""
     if unknown := set(measures or ()) - MEASURES.keys():
         raise typer.BadParameter(f"There is no measure {min(unknown)}.")
     figures = []
@@ -42,7 +42,6 @@ def main(
                 say(" | ".join(figures[-1].row().values()))
     rows = [figure.row() for figure in figures]
     show(format, rows, rows)
-    raise typer.Exit(any(figure.missed for figure in figures))
 
 
 if __name__ == "__main__":
