@@ -48,6 +48,7 @@ class View:
         self.db.execute(f"CREATE OR REPLACE TABLE events ({', '.join(map(' '.join, columns.items()))})")
         source = Source(files="*", format="json", columns=columns, time="ts")
         self.plan = compile_view(self.db, "v", self.sql, {"events": source}, {"events": list(columns)})
+        self.db.execute(f"DROP VIEW {EVENTS}")
 
     def events(self, *, ties):
         """Three batches, in which one group has only NULLs."""
