@@ -16,7 +16,6 @@ from twintide.core.state.objects import Objects, now
 from twintide.core.state.snapshot import read_snapshot
 from twintide.infra.services import hdfs
 from twintide.infra.services.kafka import KAFKA
-from twintide.spark.archive import Archive
 from twintide.spark.session import spark_session
 
 pytestmark = pytest.mark.servers
@@ -78,7 +77,9 @@ def test_the_archive_is_replicated_compacted_and_expired(site, admin):
 
         def archived():
             names = [file.name for file in read_snapshot(site.objects).catalog("events").files]
-            return Archive(spark, site.project.archive).read(names, whole=True).orderBy("position").collect()
+            return (
+                spark.read.parquet(*(f"{site.project.archive}/{name}" for name in names)).orderBy("position").collect()
+            )
 
         for day in (today, today, ahead):
             produce(site.name, {"ts": str(day), "id": 1})
