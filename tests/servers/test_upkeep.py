@@ -76,10 +76,9 @@ def test_the_archive_is_replicated_compacted_and_expired(site, admin):
                 catch_up(Objects(site.objects.store, clock=lambda at=later: at), cluster)
 
         def archived():
-            names = [file.name for file in read_snapshot(site.objects).catalog("events").files]
-            return (
-                spark.read.parquet(*(f"{site.project.archive}/{name}" for name in names)).orderBy("position").collect()
-            )
+            files = read_snapshot(site.objects).catalog("events").files
+            rows = spark.read.parquet(*(f"{site.project.archive}/{file.name}" for file in files))
+            return rows.orderBy("position").collect()
 
         for day in (today, today, ahead):
             produce(site.name, {"ts": str(day), "id": 1})

@@ -17,9 +17,8 @@ from twintide.core.state.objects import FORMAT, KEY_LENGTH, new_key
 
 ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
 """The columns that every part has. `commit` is the first commit of the file that the record first went into."""
-WHOLE = pa.schema(
-    [*ARCHIVED, ("key", pa.binary()), ("headers", pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()})))]
-)
+_HEADERS = pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()}))
+WHOLE = pa.schema([*RECORDS, ("key", pa.binary()), ("headers", _HEADERS), ARCHIVED.field("commit")])
 """With the columns that only records from Kafka have, and that no parser reads."""
 _GROUP_BYTES = 24 << 20
 _PART_BYTES = 32 << 20
