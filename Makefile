@@ -44,7 +44,7 @@ lint: install ## Check the format, lint rules, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: install ## Simulate a year, and run the fault simulation and the property tests at 20 times their size
+soak: install ## Simulate a year, and run the seeded tests at 20 times their size
 	TWINTIDE_SOAK=20 $(BIN)/pytest --timeout=3000 tests/protocol tests/test_properties.py
 
 chaos: install ## Check every answer through 200 faults, on servers of its own
