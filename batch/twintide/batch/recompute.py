@@ -1,4 +1,4 @@
-"""Recomputing a source's views from raw bytes, in one scan of the archive."""
+"""Recomputing a source's views from the raw bytes in the archive."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict

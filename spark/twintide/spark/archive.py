@@ -31,7 +31,7 @@ class Archive:
             self._files = self._path("").getFileSystem(spark.sparkContext._jsc.hadoopConfiguration())
 
     def read(self, names: Sequence[str]) -> DataFrame:
-        """The files' parts, for `records`. Python decodes them in a quarter of the time that passing rows takes."""
+        """The files' parts, for `records`. Python decodes them, which spares the JVM all work on rows."""
         # Spark takes each path for a glob.
         urls = [re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", self._url(name)) for name in names]
         return self._spark.read.format("binaryFile").load(urls).select("path", "content")
