@@ -31,8 +31,12 @@ def state_rows(world, plan, piece):
     ]
 
 
-@pytest.mark.parametrize(("keys", "days"), [*((keys, 1) for keys in KEYS), ("with NULLs", 3), ("one hot", 3)])
-def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
+@pytest.mark.parametrize(
+    ("keys", "days", "runs"),
+    [*((keys, 1, 2) for keys in KEYS), ("with NULLs", 3, 2), ("one hot", 3, 2), ("spread", 1, 40), ("one hot", 2, 40)],
+)
+def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days, runs):
+    monkeypatch.setattr(merge, "_ROW_BYTES", 10**6)
     monkeypatch.setattr(tiles, "TILE_BYTES", 120)
     rng, world = random.Random(0), project(tmp_path, **VIEWS)
 
@@ -41,8 +45,8 @@ def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
         return event(*when, k=KEYS[keys](rng), v=rng.choice([None, *range(40)]), id=rng.randrange(99))
 
     world.cluster.slots = 1
-    for _ in range(2):
-        world.commit(*(any_event() for _ in range(100)))
+    for _ in range(runs):
+        world.commit(*(any_event() for _ in range(max(20, 200 // runs))))
     snapshot = world.snapshot()
     work = {name: (plan, snapshot.speed_pieces(name)) for name, plan in snapshot.definitions.views.items()}
     # A published period is dead in one of the inputs, whose tiles still hold its rows.
@@ -60,7 +64,7 @@ def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days):
     monkeypatch.setattr(world.cluster, "map", watched)
     split = merge.merge_pieces(world.cluster, work, world.time)
     # Tiles have no bounds for a floating-point key, so a period of the view that leads with one stays whole.
-    assert max(each.rows for each in merges if each.owner != "by_hour") <= 2 * merge.TASK_ROWS
+    assert max(each.rows for each in merges if each.relation.keys[0].type != "DOUBLE") <= 2 * merge.TASK_ROWS
     for name, (plan, _) in work.items():
         assert split[name].periods == whole[name].periods
         assert state_rows(world, plan, split[name]) == state_rows(world, plan, whole[name])

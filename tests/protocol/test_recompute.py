@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from contextlib import closing
 
 import pyarrow as pa
 import pytest
@@ -10,7 +11,7 @@ from tests.protocol.example import COLUMNS, by_day, event, project
 from tests.support.world import World, events_source
 from twintide.batch import drift, recompute
 from twintide.core import archive
-from twintide.core.archive import ARCHIVED, WHOLE, decode_part, encode_parts
+from twintide.core.archive import ARCHIVED, WHOLE, Spool, decode_part
 from twintide.core.engine import PERIOD, connect
 from twintide.core.errors import TwintideError
 from twintide.core.kernel.duplicates import Buckets
@@ -50,10 +51,17 @@ def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypa
     assert 0 < abs(found["free", "1"] - 0.2) < 0.05
 
 
+def parts_of(*tables):
+    with closing(Spool()) as spool:
+        for table in tables:
+            spool.add(table)
+        return [part.read_bytes() for part in spool.parts()]
+
+
 def test_a_part_with_any_damaged_value_is_refused_by_name():
     rng = random.Random(0)
     rows = pa.Table.from_pylist([{"value": rng.randbytes(100), "commit": 1} for _ in range(200)], ARCHIVED)
-    (part,) = map(bytes, encode_parts(rows))
+    (part,) = parts_of(rows)
     whole = pa.Table.from_batches(decode_part("f", pa.py_buffer(part), WHOLE))
     assert (whole.select(ARCHIVED.names), whole["key"].null_count) == (rows, 200)
     for damaged in (part[:-9], part[:9000] + bytes([part[9000] ^ 1]) + part[9001:]):
@@ -66,7 +74,7 @@ def test_records_that_do_not_compress_make_several_parts(monkeypatch):
     monkeypatch.setattr(archive, "_PART_BYTES", 30_000)
     rng = random.Random(0)
     rows = pa.Table.from_pylist([{"value": rng.randbytes(1000)} for _ in range(200)], ARCHIVED)
-    parts = list(encode_parts(rows))
+    parts = list(map(pa.py_buffer, parts_of(rows[:1], rows[1:150], rows[150:])))
     assert max(part.size for part in parts) < 50_000
     assert pa.Table.from_batches(batch for part in parts for batch in decode_part("f", part, ARCHIVED)) == rows
 

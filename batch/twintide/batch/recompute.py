@@ -13,7 +13,7 @@ from twintide.core.engine import PERIOD
 from twintide.core.errors import TwintideError
 from twintide.core.kernel.duplicates import Buckets
 from twintide.core.kernel.merge import merge_pieces
-from twintide.core.kernel.run import CHUNK_ROWS, gather
+from twintide.core.kernel.run import RUN_ROWS, gather
 from twintide.core.plan import rejects_name
 from twintide.core.protocol.pin import pin_of
 from twintide.core.protocol.publish import Recomputed
@@ -67,7 +67,7 @@ def _scan(pinned: Snapshot, cluster: Cluster, work: Work, job: Job, shelf: Shelf
 
     # A bucket's events are in memory together, so their number and their size are both bounded.
     records = {period: tallies[period].read for period in periods}
-    fill = max(scanned / CHUNK_ROWS, cluster.size(names) / _ARCHIVED_A_BUCKET) * (sum(records.values()) or scanned)
+    fill = max(scanned / RUN_ROWS, cluster.size(names) / _ARCHIVED_A_BUCKET) * (sum(records.values()) or scanned)
     buckets = Buckets(ceil(fill / scanned / cluster.slots) * cluster.slots, records)
     return cluster.shuffle(names, partial(split_by_id, job, buckets), buckets.count, partial(deduplicated, job), shelf)
 

@@ -1,9 +1,7 @@
 """The raw archive's format. An archive file is a folder of Parquet parts, and is never changed."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import count
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +18,7 @@ ARCHIVED = RECORDS.append(pa.field("commit", pa.int64()))
 _HEADERS = pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()}))
 WHOLE = pa.schema([*RECORDS, ("key", pa.binary()), ("headers", _HEADERS), ARCHIVED.field("commit")])
 """With the columns that only records from Kafka have, and that no parser reads."""
-_GROUP_BYTES = 24 << 20
+_GROUP_BYTES = 32 << 20
 _PART_BYTES = 32 << 20
 _ENCODING = {
     "data_page_size": 128 << 10,
@@ -46,16 +44,35 @@ def committed(records: pa.Table, commit: int) -> pa.Table:
     return records.append_column("commit", pa.repeat(commit, records.num_rows))
 
 
-def encode_parts(archived: pa.Table) -> Iterator[pa.Buffer]:
-    """A part crosses the JVM as one value, so it ends at the first row group that makes it large."""
-    step = max(1, _GROUP_BYTES * len(archived) // max(archived.nbytes, 1))
-    groups = [archived.slice(start, step) for start in range(0, len(archived), step)]
-    while groups:
-        sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, archived.schema, **_ENCODING) as writer:
-            while groups and sink.tell() < _PART_BYTES:
-                writer.write_table(groups.pop(0))
-        yield sink.getvalue()
+class Spool:
+    """Sets archived records aside as local parts, which last until it is closed."""
+
+    def __init__(self) -> None:
+        self._folder = TemporaryDirectory(prefix="twintide-")
+        self._parts: list[Path] = []
+        self._writer: pq.ParquetWriter | None = None
+
+    def add(self, archived: pa.Table) -> None:
+        """A part crosses the JVM as one value, so it ends at the first row group that makes it large."""
+        step = max(1, _GROUP_BYTES * len(archived) // max(archived.nbytes, 1))
+        for start in range(0, len(archived), step):
+            if self._writer is None:
+                self._parts.append(Path(self._folder.name, str(len(self._parts))))
+                self._writer = pq.ParquetWriter(self._parts[-1], archived.schema, **_ENCODING)
+            self._writer.write_table(archived.slice(start, step))
+            if self._parts[-1].stat().st_size >= _PART_BYTES:
+                self.parts()
+
+    def parts(self) -> list[Path]:
+        """End the part that is open."""
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+        return self._parts
+
+    def close(self) -> None:
+        with self._folder:
+            self.parts()
 
 
 def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -68,19 +85,3 @@ def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.Re
             yield from pa.table(columns, schema.names).cast(schema).to_batches()
     except (pa.ArrowInvalid, OSError) as error:
         raise TwintideError(f"The archive's {name} is damaged: {error}. Restore it, and run this again.") from error
-
-
-@contextmanager
-def spooling(commit: int) -> Iterator[Callable[[pa.Table], list[Path]]]:
-    """A way to set records aside as local parts, which last until the block ends."""
-    with TemporaryDirectory(prefix="twintide-") as folder:
-        numbers = count()
-
-        def spool(records: pa.Table) -> list[Path]:
-            paths = []
-            for part in encode_parts(committed(records, commit)):
-                paths.append(Path(folder, str(next(numbers))))
-                paths[-1].write_bytes(part)
-            return paths
-
-        yield spool

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.archive import WHOLE, encode_parts, own_files, spooling
+from twintide.core.archive import WHOLE, Spool, committed, own_files
 from twintide.core.cluster import Aside, Batches, R, Records, Shelf, T, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
@@ -206,22 +206,26 @@ def _consumed(task: Callable[[Records], R], topics: Mapping[str, str], batches: 
 def _consumed_and_kept(
     task: Callable[[Records], R], topics: Mapping[str, str], commit: int, batches: Batches
 ) -> Iterator[R | _Part]:
-    with spooling(commit) as spool:
-        parts: list[tuple[str, Path]] = []
+    with ExitStack() as stack:
+        spools = {source: stack.enter_context(closing(Spool())) for source in topics}
 
         def kept() -> Records:
             for source, table in kafka.records(topics, batches):
-                parts.extend((source, path) for path in spool(table))
+                spools[source].add(committed(table, commit))
                 yield source, table
 
         yield task(kept())
-        yield from (_Part(source, path.read_bytes()) for source, path in parts)
+        yield from (_Part(source, path.read_bytes()) for source, spool in spools.items() for path in spool.parts())
 
 
 def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], parts: Batches) -> Iterator[int | _Part]:
-    for table in task(records(parts, WHOLE)):
-        yield table.num_rows
-        yield from (_Part(_ONLY, part.to_pybytes()) for part in encode_parts(table))
+    with closing(Spool()) as spool:
+        count = 0
+        for table in task(records(parts, WHOLE)):
+            spool.add(table)
+            count += table.num_rows
+        yield count
+        yield from (_Part(_ONLY, path.read_bytes()) for path in spool.parts())
 
 
 def _with_parts(work: Callable[[Batches], Iterable[object]], batches: Iterable[pa.RecordBatch]) -> Batches:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from twintide.core.cluster import Aside, Batches, R, Shelf
-from twintide.core.kernel.run import CHUNK_ROWS
+from twintide.core.kernel.run import RUN_ROWS
 from twintide.core.state.objects import dump_rows, load_rows
 from twintide.spark.session import explained
 
@@ -53,7 +53,7 @@ class SparkShelf:
         try:
             with explained():
                 # Spark's default of 200 would cost a small period seconds for each check that shuffles.
-                self._spark.conf.set("spark.sql.shuffle.partitions", str(max(tasks, rows.count() // CHUNK_ROWS)))
+                self._spark.conf.set("spark.sql.shuffle.partitions", str(max(tasks, rows.count() // RUN_ROWS)))
             yield rows
         finally:
             rows.unpersist()

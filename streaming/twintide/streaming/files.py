@@ -4,18 +4,19 @@ import logging
 import socket
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import filterfalse, islice, takewhile
+from itertools import filterfalse, takewhile
 from pathlib import Path
 
 import pyarrow as pa
 
-from twintide.core.archive import archive_name, spooling
+from twintide.core.archive import Spool, archive_name, committed
 from twintide.core.cluster import Cluster
 from twintide.core.errors import TwintideError, counted
 from twintide.core.inputs.files import ProjectFiles, is_url
 from twintide.core.inputs.landing import RENAME_SECONDS, Landing
-from twintide.core.kernel.run import chunks, gather
+from twintide.core.kernel.run import RUN_ROWS, chunks, gather
 from twintide.core.protocol.commit import Writer
 from twintide.core.protocol.limits import MOST_GAPS
 from twintide.core.state.manifest import Gap, Manifest
@@ -82,13 +83,16 @@ class FileFeed:
     def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
         """A task reads whole parts, so each slot gets its own. Two are encoded while the next is read."""
         # A table counts as read once it is taken, so none may be split between two commits.
-        read = chunks((table.combine_chunks().to_batches()[0] for table in tables if len(table)), BYTES_A_SLOT)
-        with spooling(commit) as spool, ThreadPoolExecutor(2) as threads:
-            encoded = []
-            for chunk in islice(read, self._cluster.slots):
-                encoded.append(threads.submit(spool, chunk))
+        batches = (committed(table, commit).combine_chunks().to_batches()[0] for table in tables if len(table))
+        with ExitStack() as stack:
+            spools = [stack.enter_context(closing(Spool())) for _ in range(self._cluster.slots)]
+            threads, encoded = stack.enter_context(ThreadPoolExecutor(2)), []
+            for spool, chunk in zip(spools, chunks(batches, RUN_ROWS, BYTES_A_SLOT), strict=False):
+                encoded.append(threads.submit(spool.add, chunk))
                 wait(encoded[:-2])
-            if parts := [part for each in encoded for part in each.result()]:
+            for each in encoded:
+                each.result()
+            if parts := [part for spool in spools for part in spool.parts()]:
                 self._cluster.add_file(parts, name)
         return bool(parts)
 

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from twintide.core.archive import archive_name
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
-from twintide.core.kernel.run import CHUNK_ROWS, gather
+from twintide.core.kernel.run import RUN_ROWS, gather
 from twintide.core.protocol.commit import Writer
 from twintide.core.protocol.gaps import require_whole
 from twintide.core.protocol.swap import Conflict
@@ -25,7 +25,7 @@ from twintide.spark.session import explained
 from twintide.streaming.tasks import speed_task
 
 RECORDS_A_TASK = 50_000
-MOST_RECORDS_A_SLOT = CHUNK_ROWS
+MOST_RECORDS_A_SLOT = RUN_ROWS
 ARCHIVED_AT_ONCE = 400_000
 """A commit this large fills an archive file by itself, so it writes one and spares sealing a second read."""
 

@@ -1,11 +1,11 @@
 """Merging many sorted runs of a view's state rows into one, in tasks of bounded size."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from heapq import heapreplace
-from itertools import pairwise
+from itertools import chain, pairwise
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -23,6 +23,9 @@ from twintide.core.state.tiles import TileWriter
 
 K = TypeVar("K", bound=Hashable)
 TASK_ROWS = 1_000_000
+"""What one merge may hold. A row that takes more than `_ROW_BYTES` in its tile counts as several."""
+_ROW_BYTES = 24
+_MOST_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,17 @@ class Merge:
 
     @property
     def rows(self) -> int:
-        return sum(tile.rows for tile in self.tiles)
+        return sum(map(_rows, self.tiles))
 
     @property
     def load(self) -> int:
         """Merging takes time by the bytes rather than by the rows."""
         return sum(tile.size for tile in self.tiles)
+
+    def of(self, tiles: Iterable[Tile]) -> "Merge":
+        keys = {tile.key for tile in tiles}
+        pieces = (each.but(tiles=tuple(tile for tile in each.tiles if tile.key in keys)) for each in self.pieces)
+        return replace(self, pieces=tuple(pieces))
 
     def read(self, objects: Objects, pieces: Sequence[Piece]) -> "pa.Table | None":
         rows = read_rows(objects, pieces, self.number)
@@ -77,21 +85,43 @@ class Merge:
         return rows
 
 
+def _rows(tile: Tile) -> int:
+    return max(tile.rows, tile.size // _ROW_BYTES)
+
+
 def merge_pieces(
     cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int, *, by_period: bool = False
 ) -> dict[K, Piece]:
-    """For each entry, one piece with the live rows of all its pieces."""
-    tasks = deal_merges(work, cluster.slots)
+    """For each entry, one piece with the live rows of all its pieces.
+
+    Where too many runs overlap to be cut apart, some are merged at a time, and the results in a further round.
+    """
     tiles: dict[Hashable, list[Tile]] = {owner: [] for owner in work}
-    for written in cluster.map(partial(_merge, born, by_period), tasks) if tasks else ():
-        for owner, some in written:
-            tiles[owner] += some
+    merges = _merges(work)
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        numbered = (replace(merge, owner=n) for n, merge in enumerate(merges))
+        groups = [_in_groups(merge) if rounds_left else [[merge]] for merge in numbered]
+        tasks = _deal([part for some in groups for group in some for part in group], cluster.slots)
+        written: list[list[Tile]] = [[] for _ in merges]
+        for n, some in chain(*cluster.map(partial(_merge, born, by_period), tasks) if tasks else ()):
+            written[n] += some
+        done, merges = merges, []
+        for merge, grouped, some in zip(done, groups, written, strict=True):
+            if len(grouped) > 1:
+                piece = Piece.joined(merge.pieces).but(tiles=tuple(some))
+                merges += _split(replace(merge, pieces=(piece,), slices=()))
+            else:
+                tiles[merge.owner] += some
     return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
 
 
 def deal_merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]], slots: int) -> list[list[Merge]]:
-    """What each task is to merge."""
-    merges = [
+    """What each task is to read, so that it has all the rows of its keys."""
+    return _deal(_merges(work), slots)
+
+
+def _merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]]) -> list[Merge]:
+    return [
         part
         for owner, (plan, pieces) in work.items()
         for number, relation in enumerate(plan.relations)
@@ -99,6 +129,19 @@ def deal_merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]], slots: int) -> l
             Merge(owner, number, relation, tuple(each.but(tiles=tuple(live_tiles(each, number))) for each in pieces))
         )
     ]
+
+
+def _in_groups(merge: Merge) -> list[list[Merge]]:
+    """Halve the runs, whose tiles are listed one run after another, until each group splits into parts that fit."""
+    parts, tiles = _split(merge), merge.tiles
+    sortable = set(merge.relation.key_names[:1]) <= tiles[0].bounds.keys()
+    if len(tiles) < 2 or not sortable or all(part.rows <= TASK_ROWS for part in parts):
+        return [parts]
+    half = len(tiles) // 2
+    return _in_groups(merge.of(tiles[:half])) + _in_groups(merge.of(tiles[half:]))
+
+
+def _deal(merges: Sequence[Merge], slots: int) -> list[list[Merge]]:
     count = max(slots, sum(merge.rows for merge in merges) // TASK_ROWS)
     tasks: list[list[Merge]] = [[] for _ in range(min(count, len(merges)))]
     loads = [(0, n) for n in range(len(tasks))]
@@ -113,23 +156,22 @@ def _split(merge: Merge) -> list[Merge]:
     """Cut along the sort order, so that few tiles belong to two tasks. Equal keys always stay together."""
     if merge.rows <= TASK_ROWS:
         return [merge] if merge.tiles else []
-    done = {each.column for each in merge.slices}
+    tiles, done = merge.tiles, {each.column for each in merge.slices}
     for column in (PERIOD, *merge.relation.key_names):
-        if column in done or column not in merge.tiles[0].bounds:
+        if column in done or column not in tiles[0].bounds:
             continue
         parts = []
-        for low, high in pairwise([None, *_cut_points(merge.tiles, column), None]):
+        for low, high in pairwise([None, *_cut_points(tiles, column), None]):
             cut = _Slice(column, low, high)
-            pieces = tuple(each.but(tiles=tuple(filter(cut.overlaps, each.tiles))) for each in merge.pieces)
-            parts.append(replace(merge, pieces=pieces, slices=(*merge.slices, cut)))
+            parts.append(replace(merge.of(filter(cut.overlaps, tiles)), slices=(*merge.slices, cut)))
         if len(parts) > 1 and sum(part.rows for part in parts) <= 2 * merge.rows:
             return [smaller for part in parts for smaller in _split(part)]
     return [merge]
 
 
 def _cut_points(tiles: Sequence[Tile], column: str) -> list[Any]:
-    starts = sorted((low, tile.rows) for tile in tiles if (low := tile.bounds[column][0]) is not None)
-    nulls = sum(tile.rows for tile in tiles if tile.bounds[column][0] is None)
+    starts = sorted((low, _rows(tile)) for tile in tiles if (low := tile.bounds[column][0]) is not None)
+    nulls = sum(_rows(tile) for tile in tiles if tile.bounds[column][0] is None)
     points, rows = [], 0
     for (before, size), (start, _) in pairwise([(None, nulls), *starts]):
         if (rows := rows + size) >= TASK_ROWS // 2 and start != before:
@@ -147,7 +189,7 @@ def _engine(_thread: int) -> Connection:
     return connect("UTC", threads=1)
 
 
-def _merge(born: int, by_period: bool, objects: Objects, merges: Sequence[Merge]) -> list[tuple[Hashable, list[Tile]]]:
+def _merge(born: int, by_period: bool, objects: Objects, merges: Sequence[Merge]) -> list[tuple[Any, list[Tile]]]:
     writer = TileWriter(objects, born, by_period=by_period)
     written = []
     for merge in merges:

@@ -1,6 +1,6 @@
 """From raw records to typed events and rejects. Every record becomes exactly one or the other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import duckdb
@@ -35,6 +35,10 @@ class Parsed:
     """The source's columns, the period, the wall-clock time, and the records' columns that were asked for."""
     rejects: pa.Table
     """The records, with a reason and a period: that of their time if they have one, else that of their arrival."""
+
+    @staticmethod
+    def joined(some: Sequence["Parsed"]) -> "Parsed":
+        return Parsed(*map(pa.concat_tables, zip(*((each.events, each.rejects) for each in some), strict=True)))
 
 
 class Parser:

@@ -11,7 +11,7 @@ from twintide.core.archive import archive_name
 from twintide.core.cluster import Batches, Cluster
 from twintide.core.engine import PERIOD
 from twintide.core.kernel.periods import period_start
-from twintide.core.kernel.run import CHUNK_ROWS, chunks, load_kernel
+from twintide.core.kernel.run import RUN_ROWS, chunks, load_kernel
 from twintide.core.plan import rejects_name
 from twintide.core.protocol.catalog import FILES_A_STEP, replace_files, replicated
 from twintide.core.protocol.pin import pin_of, replace_histories
@@ -93,7 +93,7 @@ def _remainder(pinned: Snapshot, cluster: Cluster, source: str, file: ArchiveFil
         return None
     pin = pin_of(pinned)
     name, task = archive_name(pinned.manifest, source, pin.born), partial(_retained, pin.definitions, source, mark)
-    records = cluster.rewrite([file.name], task, -(-file.records // CHUNK_ROWS), name)
+    records = cluster.rewrite([file.name], task, -(-file.records // RUN_ROWS), name)
     left = file.but(name=name, records=records, periods=periods, arrived=file.arrival, copies=None)
     return replicated(pinned, cluster, source, left) if records else None
 

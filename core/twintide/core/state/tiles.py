@@ -1,11 +1,11 @@
 """Sorting state rows and cutting them into tiles."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from twintide.core.engine import PERIOD
 from twintide.core.plan import Relation
@@ -16,6 +16,7 @@ from twintide.core.state.scan import comparable
 TILE_BYTES = 256 << 10
 _BOUND_CHARACTERS = 48
 _PENDING_BYTES = 8 << 20
+Places = NDArray[np.intp]
 
 
 class TileWriter:
@@ -29,25 +30,24 @@ class TileWriter:
         self._pending: dict[str, bytes] = {}
 
     def write(self, rows: pa.Table, number: int, relation: Relation) -> list[Tile]:
-        keys = relation.key_names
-        rows = _sorted(_without_empty_states(rows), relation)
-        ordered = {name: column for name in (*keys, PERIOD) if (column := comparable(rows[name])) is not None}
+        rows = _without_empty_states(rows).combine_chunks()
         tiles = []
-        for start, step in self._cuts(rows):
-            key, cut = new_key(self._born), rows.slice(start, step)
+        for places in self._cuts(rows, _order(rows, relation)):
+            key, cut = new_key(self._born), rows.take(places)
             stored = self._pending[key] = dump_rows(cut)
-            bounds = {name: _bounds(column.slice(start, step)) for name, column in ordered.items()}
+            ordered = ((name, comparable(cut[name])) for name in (*relation.key_names, PERIOD))
+            bounds = {name: _bounds(column) for name, column in ordered if column is not None}
             tiles.append(Tile(key=key, relation=number, rows=cut.num_rows, size=len(stored), bounds=bounds))
             if sum(map(len, self._pending.values())) > _PENDING_BYTES:
                 self.flush()
         return tiles
 
-    def _cuts(self, rows: pa.Table) -> Iterator[tuple[int, int]]:
-        """Each tile's first row and number of rows."""
+    def _cuts(self, rows: pa.Table, order: Places) -> Iterator[Places]:
+        """Each tile's rows."""
         step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
-        edges = (np.flatnonzero(np.diff(rows[PERIOD].to_numpy())) + 1).tolist() if self._by_period else []
-        for first, end in pairwise([0, *edges, rows.num_rows]):
-            yield from ((start, min(step, end - start)) for start in range(first, end, step))
+        edges = np.flatnonzero(np.diff(rows[PERIOD].to_numpy()[order])) + 1 if self._by_period else order[:0]
+        for stretch in np.split(order, edges):
+            yield from (stretch[start : start + step] for start in range(0, len(stretch), step))
 
     def flush(self) -> None:
         if self._pending:
@@ -63,16 +63,15 @@ def _without_empty_states(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def _sorted(rows: pa.Table, relation: Relation) -> pa.Table:
+def _order(rows: pa.Table, relation: Relation) -> Places:
     """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL."""
     if (count := rows.num_rows) < 2:
-        return rows
-    rows = rows.combine_chunks()
+        return np.arange(count)
     code, span = np.zeros(count, np.int64), 1
     for column in (comparable(rows[name]) for name in (PERIOD, *relation.key_names)):
         if column is None:
             continue
-        encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
+        encoded = pc.dictionary_encode(column.chunk(0), null_encoding="encode")
         if (values := len(encoded.dictionary)) == 1:
             continue
         if span * values >= 2**63:
@@ -81,7 +80,7 @@ def _sorted(rows: pa.Table, relation: Relation) -> pa.Table:
         ranks = pc.rank(encoded.dictionary, tiebreaker="first").to_numpy().astype(np.int64) - 1
         code, span = code * values + ranks[encoded.indices.to_numpy()], span * values
     order = np.argsort(code)
-    return rows.take(order[np.diff(code[order], prepend=-1) != 0] if relation.is_set else order)
+    return order[np.diff(code[order], prepend=-1) != 0] if relation.is_set else order
 
 
 def _bounds(column: pa.ChunkedArray) -> Bounds:
