@@ -109,7 +109,7 @@ class Simulation:
             try:
                 commit_topic(writer, machine.cluster, "events")
             except (Conflict, Missing):
-                writer.refresh()
+                writer.reclaim()
         except Displaced:
             holder = read_snapshot(self.objects).manifest.writer
             assert holder.id != writer.snapshot.manifest.writer.id, "a writer stopped, though none displaced it"

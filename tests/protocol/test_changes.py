@@ -87,7 +87,7 @@ def test_a_commit_made_with_old_definitions_is_refused(world):
     world.send(event(3, v=1))
     with pytest.raises(Redefined):
         commit_topic(writer, world.cluster, "events")
-    writer.refresh()
+    writer.reclaim()
     assert commit_topic(writer, world.cluster, "events") == 1
 
 

@@ -28,8 +28,9 @@ _TUNING = {
     "spark.buffer.size": str(1 << 20),
     # Memory that a worker frees and takes again would otherwise be faulted in anew for each table.
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
-    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    # With one allocator for all, what Arrow frees DuckDB can use.
+    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
     "spark.sql.files.maxPartitionBytes": "32m",
     "spark.sql.files.openCostInBytes": "256k",
     "spark.sql.streaming.pollingDelay": "20ms",

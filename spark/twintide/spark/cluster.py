@@ -69,7 +69,8 @@ class SparkCluster:
     def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]:
         with explained(), self._beside_commits(len(items)) as width:
             numbers = self.spark.range(len(items), numPartitions=width)
-            return collect(numbers, partial(_each_item, self._bound(task), items), shelf)
+            # Every task gets all the items, and decodes only its own.
+            return collect(numbers, partial(_each_item, self._bound(task), list(map(pickle.dumps, items))), shelf)
 
     def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         with explained():
@@ -191,8 +192,8 @@ def _scanned(task: Callable[[Batches], R], parts: Batches) -> list[R]:
     return [task(records(parts))]
 
 
-def _each_item(task: Callable[[T], R], items: Sequence[T], numbers: Batches) -> Iterator[R]:
-    return (task(items[number]) for batch in numbers for number in batch["id"].to_pylist())
+def _each_item(task: Callable[[T], R], items: Sequence[bytes], numbers: Batches) -> Iterator[R]:
+    return (task(pickle.loads(items[number])) for batch in numbers for number in batch["id"].to_pylist())
 
 
 def _count(_: Objects, read: Records) -> int:

@@ -15,6 +15,7 @@ from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
 from twintide.core.kernel.run import RUN_ROWS, gather
 from twintide.core.protocol.commit import Writer
+from twintide.core.protocol.compact import FULL_RECORDS
 from twintide.core.protocol.gaps import require_whole
 from twintide.core.protocol.swap import Conflict
 from twintide.core.state.manifest import Offsets, Position
@@ -26,7 +27,7 @@ from twintide.streaming.tasks import speed_task
 
 RECORDS_A_TASK = 50_000
 MOST_RECORDS_A_SLOT = RUN_ROWS
-ARCHIVED_AT_ONCE = 400_000
+ARCHIVED_AT_ONCE = FULL_RECORDS
 """A commit this large fills an archive file by itself, so it writes one and spares sealing a second read."""
 
 

@@ -48,10 +48,6 @@ class Writer:
         """Show that the writer lives. Any thread may call this."""
         return swap(self.snapshot.objects, self._renewed)
 
-    def refresh(self) -> None:
-        """Take up the current definitions."""
-        self.snapshot = self.renew()
-
     def reclaim(self) -> None:
         """Go on from wherever the manifest is, also if a batch run stood in meanwhile; not if a stream started."""
 

@@ -17,7 +17,8 @@ from twintide.core.state.catalog import ArchiveFile
 from twintide.core.state.objects import Objects
 from twintide.core.state.snapshot import Snapshot
 
-FULL_RECORDS = 1_000_000
+FULL_RECORDS = 400_000
+"""A batch run reads whole files, so larger ones would cost it more days than it needs."""
 FAN_IN = 8
 """While a day's files still arrive, fewer than this aren't worth a rewrite."""
 MOST_PASSED = 256
