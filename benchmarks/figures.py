@@ -1,6 +1,6 @@
 """What a measure is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -16,22 +16,24 @@ class Size:
     window_seconds: float
     """How long one run lasts under a steady load."""
 
-    def repeat(self, label: str, run: Callable[[], float]) -> list[float]:
-        """The seconds that `run` returns, after at least one run to warm up."""
+    def repeat(self, runs: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+        """The seconds that each returns, once all are warm. They take turns, so a slow minute meets them alike."""
 
-        def told(kind: str) -> float:
-            seconds = run()
+        def told(label: str, kind: str) -> float:
+            seconds = runs[label]()
             say(f"{label}, {kind}: {seconds:.3g} s")
             return seconds
 
-        warmed = told("warm-up")
-        while warmed < self.warm_up_seconds:
-            warmed += told("warm-up")
-        return [told("timed") for _ in range(self.runs)]
+        for label in runs:
+            warmed = 0.0
+            while warmed < self.warm_up_seconds:
+                warmed += told(label, "warm-up")
+        turns = [{label: told(label, "timed") for label in runs} for _ in range(self.runs)]
+        return {label: [turn[label] for turn in turns] for label in runs}
 
 
 FULL = Size(events=4_000_000, runs=3, warm_up_seconds=45, window_seconds=30)
-QUICK = Size(events=200_000, runs=1, warm_up_seconds=0, window_seconds=3)
+QUICK = Size(events=50_000, runs=1, warm_up_seconds=0, window_seconds=1)
 
 
 @dataclass(frozen=True)

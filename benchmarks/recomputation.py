@@ -1,7 +1,8 @@
 """Batch runs: over everything, and over one dirty day."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
@@ -45,16 +46,19 @@ def _beside_spark(bench: Bench, what: str, workload: Workload, *copies: Path) ->
     with Twintide(sent, bench.topic(sent)) as own, HandWritten(sent, None) as peer:
         bench.own.call(own.consume)
         bench.peer.call(peer.archive)
-        times = bench.size.repeat("Twintide", ours), bench.size.repeat("Spark SQL", theirs)
-    yield Figure(what, "s", times[0], "Spark SQL", times[1], None if copies else 3)
+        times = bench.size.repeat({"Twintide": ours, "Spark SQL": theirs})
+    yield Figure(what, "s", times["Twintide"], "Spark SQL", times["Spark SQL"], None if copies else 3)
 
 
 def one_day(bench: Bench) -> Iterator[Figure]:
-    few, many = (_one_among(bench, days) for days in (3, 30))
+    size = replace(bench.size, runs=2 * bench.size.runs - 1, warm_up_seconds=bench.size.warm_up_seconds / 5)
+    with _one_among(bench, 3) as among_few, _one_among(bench, 30) as among_many:
+        few, many = size.repeat({"3 days": among_few, "30 days": among_many}).values()
     yield Figure("Batch run for one dirty day among 30", "s", many, "among 3", few, 1 / 1.3)
 
 
-def _one_among(bench: Bench, days: int) -> list[float]:
+@contextmanager
+def _one_among(bench: Bench, days: int) -> Iterator[Callable[[], float]]:
     """The days arrive one after another, and are settled. Before each run, a late event dirties the second."""
     daily, numbers = bench.size.events // 10, count(1)
     workload = events.signal(daily * days, hours=24 * days)
@@ -75,6 +79,5 @@ def _one_among(bench: Bench, days: int) -> list[float]:
             Producer(topic).send_all(islice(lines, daily))
             bench.own.call(own.consume)
         bench.own.call(own.recompute)
-        seconds = replace(bench.size, warm_up_seconds=bench.size.warm_up_seconds / 5).repeat(f"{days} days", run)
+        yield run
         own.check(replace(workload, files=(*workload.files, late)))
-    return seconds

@@ -23,6 +23,8 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "growth": growth.growth,
     "wide": lambda bench: chain(throughput.second_workload(bench), recomputation.second_workload(bench)),
 }
+_OF_SCALE = ("one-day", "growth", "wide")
+"""These say nothing at a small size, so a quick run has them only by name."""
 
 
 def main(
@@ -35,7 +37,7 @@ def main(
         raise typer.BadParameter(f"There is no measure {min(unknown)}.")
     figures = []
     with open_bench(QUICK if quick else FULL) as bench:
-        for name in measures or MEASURES:
+        for name in measures or [name for name in MEASURES if not (quick and name in _OF_SCALE)]:
             say(f"Measuring {name}.")
             for figure in MEASURES[name](bench):
                 figures.append(figure.unjudged() if quick else figure)

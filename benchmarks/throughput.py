@@ -1,6 +1,6 @@
 """How fast each engine's stream takes in a backlog."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from benchmarks import events
@@ -28,10 +28,10 @@ def from_files(bench: Bench) -> Iterator[Figure]:
         with HandWritten(workload, None, discard=True) as deployment:
             return bench.peer.time(deployment.consume)
 
-    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, None))
     # A sink that discards leaves nothing to check, so the same queries first write to HBase.
     consumed(bench.peer, HandWritten, workload, None)
-    theirs = _rates(bench, workload, "hand-written", discarding)
+    runs = {"Twintide": partial(consumed, bench.own, Twintide, workload, None), "hand-written": discarding}
+    own, theirs = _rates(bench, workload, runs).values()
     yield Figure("Stream, files to SQLite", "events/s", own, "hand-written, discarding", theirs, 5)
 
 
@@ -45,18 +45,18 @@ def consumed(engine: Engine, deploy: Callable[..., Deployment], workload: Worklo
 
 def _beside_all(bench: Bench, what: str, workload: Workload) -> Iterator[Figure]:
     topic = bench.topic(workload)
-    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, topic))
     with flink() as run_flink:
-        for peer, run, must in (
-            ("hand-written", partial(consumed, bench.peer, HandWritten), 5),
-            ("tuned Spark", partial(consumed, bench.peer, Tuned), 2),
-            ("Flink", run_flink, 2),
-        ):
-            yield Figure(
-                what, "events/s", own, peer, _rates(bench, workload, peer, partial(run, workload, topic)), must
-            )
+        engines: dict[str, Callable[[Workload, str], float]] = {
+            "Twintide": partial(consumed, bench.own, Twintide),
+            "hand-written": partial(consumed, bench.peer, HandWritten),
+            "tuned Spark": partial(consumed, bench.peer, Tuned),
+            "Flink": run_flink,
+        }
+        rates = _rates(bench, workload, {name: partial(run, workload, topic) for name, run in engines.items()})
+    for peer, must in {"hand-written": 5, "tuned Spark": 2, "Flink": 2}.items():
+        yield Figure(what, "events/s", rates["Twintide"], peer, rates[peer], must)
 
 
-def _rates(bench: Bench, workload: Workload, label: str, run: Callable[[], float]) -> list[float]:
+def _rates(bench: Bench, workload: Workload, runs: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
     count = workload.count()
-    return [count / seconds for seconds in bench.size.repeat(label, run)]
+    return {name: [count / seconds for seconds in times] for name, times in bench.size.repeat(runs).items()}

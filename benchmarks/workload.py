@@ -16,6 +16,8 @@ from sqlglot import exp
 from twintide.core.errors import TwintideError
 
 ZONE = "Asia/Shanghai"
+_COLLISIONS = 2
+"""However small a distinct count is, its estimate can be off by this many."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Workload:
         return sum(file.read_bytes().count(b"\n") for file in self.files)
 
     def check(self, view: str, actual: pa.Table, tolerances: Mapping[str, float] = {}) -> None:
-        """Raise unless the rows are the oracle's, in any order. `tolerances` gives columns a relative error."""
+        """Raise unless the rows are the oracle's, in any order. `tolerances` gives estimates a relative error."""
         expected = oracle(self)[view]
         if actual.num_rows != expected.num_rows:
             raise TwintideError(f"{view} has {actual.num_rows} rows, and should have {expected.num_rows}.")
@@ -68,7 +70,8 @@ class Workload:
             found, right = actual[field.name].to_numpy(), expected[field.name].to_numpy()
             # Engines round a floating-point sum differently.
             tolerance = tolerances.get(field.name, 1e-9 if pa.types.is_floating(field.type) else 0)
-            agrees = np.isclose(found, right, rtol=tolerance, atol=0) if tolerance else found == right
+            slack = _COLLISIONS * (field.name in tolerances)
+            agrees = np.isclose(found, right, rtol=tolerance, atol=slack) if tolerance else found == right
             if not agrees.all():
                 row = int(agrees.argmin())
                 should = expected.slice(row, 1).to_pylist()[0]

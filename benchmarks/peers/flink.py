@@ -34,6 +34,7 @@ _TUNING = {
     "table.exec.mini-batch.allow-latency": "5 s",
     "table.exec.mini-batch.size": "200000",
     "table.optimizer.agg-phase-strategy": "TWO_PHASE",
+    "table.exec.rank.topn-cache-size": "1000000",
     "table.exec.sink.upsert-materialize": "NONE",
     "table.exec.sink.require-on-conflict": "false",
     "taskmanager.memory.network.min": "256m",
@@ -41,6 +42,7 @@ _TUNING = {
     **dict.fromkeys(["rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"], LOOPBACK),
 }
 _TYPES = {"varchar": "STRING", "timestamp": "STRING"}
+_BUCKETS = {"CAST(`ts` AS DATE)": 10, "DATE_TRUNC('HOUR', `ts`)": 13, "DATE_TRUNC('MINUTE', `ts`)": 16}
 
 
 @contextmanager
@@ -94,17 +96,12 @@ def _installed() -> tuple[Path, Path]:
 
 
 def _job(workload: Workload, topic: str, sink: str) -> dict[str, list[str]]:
-    """Flink's formats read no offset but Z, so times are read as text, and taken as the wall clock's."""
+    """Times stay text, and a bucket is its first characters: parsing them would take nearly half of Flink's time."""
     columns = [f"`{name}` {_TYPES.get(kind, kind)}" for name, kind in workload.columns.items()]
     kafka = f"""'connector' = 'kafka', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{KAFKA.url}',
         'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset', 'format' = '{workload.format}',
         'properties.max.poll.records' = '10000'"""
-    time = "CAST(REPLACE(SUBSTR(ts, 1, 23), 'T', ' ') AS TIMESTAMP(3)) AS ts"
-    typed = ", ".join(time if name == "ts" else f"`{name}`" for name in workload.columns)
-    tables = [
-        f"CREATE TABLE records ({', '.join(columns)}) WITH ({kafka})",
-        f"CREATE TEMPORARY VIEW {workload.source} AS SELECT {typed} FROM records",
-    ]
+    tables = [f"CREATE TABLE {workload.source} ({', '.join(columns)}) WITH ({kafka})"]
     for view, right in oracle(workload).items():
         fields = ", ".join(f"`{field.name}` {_sink_type(field.type)}" for field in right.schema)
         keys = ", ".join(f"`{key}`" for key in workload.keys(view))
@@ -114,8 +111,7 @@ def _job(workload: Workload, topic: str, sink: str) -> dict[str, list[str]]:
 
 
 def _sink_type(kind: pa.DataType) -> str:
-    names = {"string": "STRING", "double": "DOUBLE", "date32[day]": "DATE"}
-    return "TIMESTAMP(3)" if pa.types.is_timestamp(kind) else names.get(str(kind), "BIGINT")
+    return "STRING" if pa.types.is_temporal(kind) else {"string": "STRING", "double": "DOUBLE"}.get(str(kind), "BIGINT")
 
 
 def _query(sql: str) -> str:
@@ -132,12 +128,13 @@ def _query(sql: str) -> str:
 
 def _spelt(nodes: Iterable[exp.Expression]) -> str:
     text = ", ".join(node.sql("duckdb", identify=True) for node in nodes).replace('"', "`")
-    text = re.sub(r"DATE_TRUNC\('(\w+)', `ts`\)", r"FLOOR(ts TO \1)", text)
+    for bucket, characters in _BUCKETS.items():
+        text = text.replace(bucket, f"SUBSTR(ts, 1, {characters})")
     return re.sub(r"AVG\((\S+)\)", r"AVG(CAST(\1 AS DOUBLE))", text)
 
 
 def _check(workload: Workload, printed: Path) -> None:
-    """Each line is a change, such as `by_cell:1> +U[2026-03-01T22:00, 7, 3, 900]`, and a key's last one stands."""
+    """Each line is a change, such as `by_cell:1> +U[2026-03-01T22, 7, 3, 900]`, and a key's last one stands."""
     with duckdb.connect() as db:
         db.execute("SET timezone = ?", [ZONE])
         db.execute(
@@ -148,7 +145,7 @@ def _check(workload: Workload, printed: Path) -> None:
         )
         for view, right in oracle(workload).items():
             relation = db.from_arrow(right)
-            fields = r"string_split(regexp_replace(fields, '(T\d\d:\d\d)(,|$)', '\1:00\2', 'g'), ', ')"
+            fields = r"string_split(regexp_replace(fields, '(-\d\d[T ]\d\d(:\d\d)?),', '\1:00,'), ', ')"
             typed = (f'{fields}[{n + 1}]::{relation.types[n]} AS "{name}"' for n, name in enumerate(relation.columns))
             keys = ", ".join(f'"{key}"' for key in workload.keys(view))
             rows = f"SELECT rowid AS n, {', '.join(typed)} FROM changes WHERE view = '{view}'"
