@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from twintide.core.cluster import Cluster
 from twintide.core.engine import NUMBER, PERIOD, listed, run
-from twintide.core.kernel.merge import Merge, deal_merges, merging_engine
+from twintide.core.kernel.merge import Merge, deal, merges_of, merging_engine
 from twintide.core.plan import Plan, Relation
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece
@@ -26,6 +26,7 @@ from twintide.core.state.snapshot import Snapshot
 _DIGITS = 9
 """Floating-point sums depend on their order, and a smaller difference is no drift."""
 _SAMPLE_ROWS = 50_000
+_SAMPLE_SLICES = 8
 Distances = dict[int, list[tuple[float, float]]]
 """For each period and state, how much differs and of how much."""
 
@@ -49,7 +50,9 @@ def drifts(
         work[view] = plan, [Piece.joined(recomputed[view][period] for period in periods), *before]
         sampled = periods if pinned.definitions.settings_of(view).max_drift is None else []
         strides[view] = {(n, p): stride for p in sampled for n, stride in _strides(recomputed[view][p]).items()}
-    tasks = deal_merges(work, cluster.slots)
+    merges, estimated = _thinned(merges_of(work), {view for view in work if strides[view]})
+    estimated |= {(view, period) for view in work for _, period in strides[view]}
+    tasks = deal(merges, cluster.slots)
     slices: defaultdict[Hashable, defaultdict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for measured in cluster.map(partial(_measure, strides), tasks) if tasks else ():
         for owner, relation, distances in measured:
@@ -57,11 +60,24 @@ def drifts(
                 slices[owner, period][relation].append(each)
     found = {}
     for view, (_, (after, *_)) in work.items():
-        estimated = {period for _, period in strides[view]}
         for period in after.periods:
             value = max(map(_worst, slices[view, period].values()), default=0.0)
-            found[view, period] = Drift(value, period in estimated)
+            found[view, period] = Drift(value, (view, period) in estimated)
     return found
+
+
+def _thinned(merges: Sequence[Merge], sampled: Collection[Hashable]) -> tuple[list[Merge], set[tuple[Hashable, int]]]:
+    """Where the same periods fill many slices, a few that are evenly spaced; and the periods that this touches."""
+    alike = defaultdict(list)
+    for merge in merges:
+        alike[merge.owner, merge.number, *(each for each in merge.slices if each.column == PERIOD)].append(merge)
+    kept, touched = list[Merge](), set[tuple[Hashable, int]]()
+    for (view, *_), some in alike.items():
+        step = -(-len(some) // _SAMPLE_SLICES) if view in sampled else 1
+        kept += some[step // 2 :: step]
+        if step > 1:
+            touched |= {(view, tile.bounds[PERIOD][0]) for merge in some for tile in merge.pieces[0].tiles}
+    return kept, touched
 
 
 def _strides(piece: Piece) -> dict[int, int]:

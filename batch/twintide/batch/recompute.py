@@ -21,7 +21,7 @@ from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.snapshot import Snapshot
 
 _ARCHIVED_A_BUCKET = 32 << 20
-_HASHES_A_BUCKET = 20_000_000
+_HASHES_A_BUCKET = 5_000_000
 _MOST_HASHED = 10**9
 """Among more events, two different ones are likely to share a hash."""
 _RECENT_PERIODS = 7

@@ -4,7 +4,7 @@ State columns have fixed names: `k0…` are the group keys, `s0…` the mergeabl
 an aggregate takes distinctly. Finish calls the aggregates' results `a0…`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from twintide.core.engine import INSTANT, PERIOD, listed, quote
@@ -53,8 +53,8 @@ class Relation(Model):
         origin = f"(SELECT *{values} FROM ({rows}) WHERE {self.where})"
         return self._grouped([state.partial for state in self.states], origin, for_tiles)
 
-    def merge(self, *, for_tiles: bool = False) -> str:
-        aggregates = [f"{state.merge}({state.name})" for state in self.states]
+    def merge(self, empty: Collection[str] = (), *, for_tiles: bool = False) -> str:
+        aggregates = ["NULL" if state.name in empty else f"{state.merge}({state.name})" for state in self.states]
         return self._grouped(aggregates, f"({self.typed(STATE)})", for_tiles)
 
     def typed(self, table: str | None) -> str:

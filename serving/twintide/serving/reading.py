@@ -9,7 +9,7 @@ from twintide.core.engine import Connection
 from twintide.core.kernel.periods import moment
 from twintide.core.plan import Plan
 from twintide.core.state.parts import Piece
-from twintide.core.state.scan import read_rows
+from twintide.core.state.scan import empty_states, read_rows
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Answer, Position
 from twintide.serving.pruning import Test, everything
@@ -44,12 +44,7 @@ class Reading:
         return name
 
 
-def empty_states(rows: "pa.Table | None") -> frozenset[str]:
-    return frozenset(() if rows is None else (field.name for field in rows.schema if pa.types.is_null(field.type)))
-
-
 def without_states(plan: Plan, empty: Collection[str]) -> Plan:
-    """Merging a state that is NULL in every row gives NULL, but takes DuckDB as long as merging any other."""
     aggregates = plan.aggregates
     for state in (state for state in plan.relations[0].states if state.name in empty):
         aggregates = tuple(sql.replace(f"{state.merge}({state.name})", f"NULL::{state.type}") for sql in aggregates)

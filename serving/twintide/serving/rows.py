@@ -13,11 +13,11 @@ from twintide.core.project.spec import INTEGERS
 from twintide.core.state.cache import Cache
 from twintide.core.state.objects import room_of
 from twintide.core.state.parts import Piece, Tile
-from twintide.core.state.scan import live_tiles, read_rows
+from twintide.core.state.scan import empty_states, live_tiles, read_rows
 from twintide.core.state.snapshot import Snapshot
 from twintide.serving.answer import Answer
 from twintide.serving.pruning import all_of
-from twintide.serving.reading import answer, empty_states, without_states
+from twintide.serving.reading import answer, without_states
 from twintide.serving.render import json_object
 from twintide.serving.scope import Scope
 from twintide.serving.seek import Key, Seeker

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from heapq import heapreplace
 from itertools import chain, pairwise
+from math import ceil
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from twintide.core.engine import PERIOD, Connection, connect, run
 from twintide.core.plan import STATE, Plan, Relation
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tile
-from twintide.core.state.scan import comparable, live_tiles, read_rows
+from twintide.core.state.scan import comparable, empty_states, live_tiles, read_rows
 from twintide.core.state.tiles import TileWriter
 
 K = TypeVar("K", bound=Hashable)
@@ -26,6 +27,7 @@ TASK_ROWS = 1_000_000
 """What one merge may hold. A row that takes more than `_ROW_BYTES` in its tile counts as several."""
 _ROW_BYTES = 24
 _MOST_ROUNDS = 4
+_FULL_A_TASK = 8
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class _Slice:
         if least is None or (nulls and self.low is None):
             return self.low is None
         return (self.low is None or greatest >= self.low) and (self.high is None or least < self.high)
+
+    def holds(self, tile: Tile) -> bool:
+        least, greatest, _ = tile.bounds[self.column]
+        return least is None or (
+            (self.low is None or least >= self.low) and (self.high is None or greatest < self.high)
+        )
 
     def of(self, rows: pa.Table) -> pa.Table:
         values = comparable(rows[self.column])
@@ -66,7 +74,8 @@ class Merge:
 
     @property
     def rows(self) -> int:
-        return sum(map(_rows, self.tiles))
+        """A tile that reaches beyond the slice counts half."""
+        return sum(_rows(tile) // (1 if all(each.holds(tile) for each in self.slices) else 2) for tile in self.tiles)
 
     @property
     def load(self) -> int:
@@ -97,11 +106,11 @@ def merge_pieces(
     Where too many runs overlap to be cut apart, some are merged at a time, and the results in a further round.
     """
     tiles: dict[Hashable, list[Tile]] = {owner: [] for owner in work}
-    merges = _merges(work)
+    merges = merges_of(work)
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         numbered = (replace(merge, owner=n) for n, merge in enumerate(merges))
         groups = [_in_groups(merge) if rounds_left else [[merge]] for merge in numbered]
-        tasks = _deal([part for some in groups for group in some for part in group], cluster.slots)
+        tasks = deal([part for some in groups for group in some for part in group], cluster.slots)
         written: list[list[Tile]] = [[] for _ in merges]
         for n, some in chain(*cluster.map(partial(_merge, born, by_period), tasks) if tasks else ()):
             written[n] += some
@@ -115,12 +124,7 @@ def merge_pieces(
     return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
 
 
-def deal_merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]], slots: int) -> list[list[Merge]]:
-    """What each task is to read, so that it has all the rows of its keys."""
-    return _deal(_merges(work), slots)
-
-
-def _merges(work: Mapping[K, tuple[Plan, Sequence[Piece]]]) -> list[Merge]:
+def merges_of(work: Mapping[K, tuple[Plan, Sequence[Piece]]]) -> list[Merge]:
     return [
         part
         for owner, (plan, pieces) in work.items()
@@ -141,13 +145,16 @@ def _in_groups(merge: Merge) -> list[list[Merge]]:
     return _in_groups(merge.of(tiles[:half])) + _in_groups(merge.of(tiles[half:]))
 
 
-def _deal(merges: Sequence[Merge], slots: int) -> list[list[Merge]]:
-    count = max(slots, sum(merge.rows for merge in merges) // TASK_ROWS)
-    tasks: list[list[Merge]] = [[] for _ in range(min(count, len(merges)))]
+def deal(merges: Sequence[Merge], slots: int) -> list[list[Merge]]:
+    """What each task is to do. Neighbours stay together, so the tiles that they share come from the cache."""
+    count = slots * max(1, ceil(sum(merge.rows for merge in merges) / slots / _FULL_A_TASK / TASK_ROWS))
+    together = max(1, min(_FULL_A_TASK, len(merges) // count // 2))
+    bundles = [merges[start : start + together] for start in range(0, len(merges), together)]
+    tasks: list[list[Merge]] = [[] for _ in range(min(count, len(bundles)))]
     loads = [(0, n) for n in range(len(tasks))]
-    for load, merge in sorted(((merge.load, merge) for merge in merges), key=lambda each: -each[0]):
+    for load, bundle in sorted(((sum(m.load for m in each), each) for each in bundles), key=lambda each: -each[0]):
         least, n = loads[0]
-        tasks[n].append(merge)
+        tasks[n] += bundle
         heapreplace(loads, (least + load, n))
     return tasks
 
@@ -197,7 +204,7 @@ def _merge(born: int, by_period: bool, objects: Objects, merges: Sequence[Merge]
         assert rows is not None
         # If a sum overflows, unmerged rows lose nothing, and the query that needs the sum reports it.
         with suppress(duckdb.DataError):
-            rows = run(merging_engine(), merge.relation.merge(for_tiles=True), **{STATE: rows})
+            rows = run(merging_engine(), merge.relation.merge(empty_states(rows), for_tiles=True), **{STATE: rows})
         written.append((merge.owner, writer.write(rows, merge.number, merge.relation)))
     writer.flush()
     return written

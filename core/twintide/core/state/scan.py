@@ -54,3 +54,8 @@ def concatenated(tables: Sequence[pa.Table]) -> "pa.Table | None":
     for other in (rows.schema for rows in tables if rows.schema != schema):
         schema = pa.schema(new if pa.types.is_null(old.type) else old for old, new in zip(schema, other, strict=True))
     return pa.concat_tables(rows if rows.schema == schema else rows.cast(schema) for rows in tables)
+
+
+def empty_states(rows: "pa.Table | None") -> frozenset[str]:
+    """Merging a state that is NULL in every row gives NULL, but takes DuckDB as long as merging any other."""
+    return frozenset(() if rows is None else (field.name for field in rows.schema if pa.types.is_null(field.type)))

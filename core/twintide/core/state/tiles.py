@@ -1,22 +1,21 @@
-"""Sorting state rows and cutting them into tiles."""
+"""Cutting state rows into sorted tiles."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from twintide.core.engine import PERIOD
 from twintide.core.plan import Relation
 from twintide.core.state.objects import Objects, dump_rows, new_key
+from twintide.core.state.order import Places, order
 from twintide.core.state.parts import Bounds, Tile
 from twintide.core.state.scan import comparable
 
 TILE_BYTES = 256 << 10
 _BOUND_CHARACTERS = 48
 _PENDING_BYTES = 8 << 20
-Places = NDArray[np.intp]
 
 
 class TileWriter:
@@ -32,7 +31,7 @@ class TileWriter:
     def write(self, rows: pa.Table, number: int, relation: Relation) -> list[Tile]:
         rows = _without_empty_states(rows).combine_chunks()
         tiles = []
-        for places in self._cuts(rows, _order(rows, relation)):
+        for places in self._cuts(rows, order(rows, relation)):
             key, cut = new_key(self._born), rows.take(places)
             stored = self._pending[key] = dump_rows(cut)
             ordered = ((name, comparable(cut[name])) for name in (*relation.key_names, PERIOD))
@@ -42,11 +41,11 @@ class TileWriter:
                 self.flush()
         return tiles
 
-    def _cuts(self, rows: pa.Table, order: Places) -> Iterator[Places]:
+    def _cuts(self, rows: pa.Table, places: Places) -> Iterator[Places]:
         """Each tile's rows."""
         step = max(1, TILE_BYTES * rows.num_rows // max(rows.nbytes, 1))
-        edges = np.flatnonzero(np.diff(rows[PERIOD].to_numpy()[order])) + 1 if self._by_period else order[:0]
-        for stretch in np.split(order, edges):
+        edges = np.flatnonzero(np.diff(rows[PERIOD].to_numpy()[places])) + 1 if self._by_period else places[:0]
+        for stretch in np.split(places, edges):
             yield from (stretch[start : start + step] for start in range(0, len(stretch), step))
 
     def flush(self) -> None:
@@ -61,26 +60,6 @@ def _without_empty_states(rows: pa.Table) -> pa.Table:
         if pa.types.is_struct(field.type) and column.null_count == len(column):
             rows = rows.set_column(n, field.name, pa.nulls(len(column)))
     return rows
-
-
-def _order(rows: pa.Table, relation: Relation) -> Places:
-    """Sort by the keys that have bounds. Ranking each key's values and sorting integers is twice as fast as SQL."""
-    if (count := rows.num_rows) < 2:
-        return np.arange(count)
-    code, span = np.zeros(count, np.int64), 1
-    for column in (comparable(rows[name]) for name in (PERIOD, *relation.key_names)):
-        if column is None:
-            continue
-        encoded = pc.dictionary_encode(column.chunk(0), null_encoding="encode")
-        if (values := len(encoded.dictionary)) == 1:
-            continue
-        if span * values >= 2**63:
-            known, code = np.unique(code, return_inverse=True)
-            span = len(known)
-        ranks = pc.rank(encoded.dictionary, tiebreaker="first").to_numpy().astype(np.int64) - 1
-        code, span = code * values + ranks[encoded.indices.to_numpy()], span * values
-    order = np.argsort(code)
-    return order[np.diff(code[order], prepend=-1) != 0] if relation.is_set else order
 
 
 def _bounds(column: pa.ChunkedArray) -> Bounds:
