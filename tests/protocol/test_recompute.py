@@ -14,7 +14,9 @@ from twintide.core import archive
 from twintide.core.archive import ARCHIVED, WHOLE, Spool, decode_part
 from twintide.core.engine import PERIOD, connect
 from twintide.core.errors import TwintideError
+from twintide.core.kernel import merge
 from twintide.core.kernel.duplicates import Buckets
+from twintide.core.state import tiles
 from twintide.serving.status import status
 
 
@@ -38,8 +40,14 @@ def test_copies_meet_in_buckets_that_are_about_equal(seed):
     assert max(sizes.values()) < 1.2 * len(rows) / buckets.count
 
 
-def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("sliced", [False, True])
+def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypatch, sliced):
     monkeypatch.setattr(drift, "_SAMPLE_ROWS", 300)
+    read = Counter()
+    monkeypatch.setattr(drift, "deal", lambda merges, _: read.update(each.owner for each in merges) or [merges])
+    if sliced:
+        monkeypatch.setattr(tiles, "TILE_BYTES", 200)
+        monkeypatch.setattr(merge, "TASK_ROWS", 1000)
     views = dict.fromkeys(["free", "bound"], "SELECT id, count(*) AS n FROM events GROUP BY id")
     sources = {"events": events_source(COLUMNS, id="id")}
     world = World(tmp_path, sources, views, view_settings={"bound": {"max_drift": 0.9}})
@@ -48,7 +56,8 @@ def test_drift_is_sampled_only_where_no_threshold_hangs_on_it(tmp_path, monkeypa
     checks = status(world.snapshot(), periods=None)["sources"]["events"]["checks"]
     found = {(each["subject"], each["period"][-1]): each["value"] for each in checks}
     assert [found["bound", "1"], found["bound", "2"], found["free", "2"]] == [0.2, 0.2, 0.2]
-    assert 0 < abs(found["free", "1"] - 0.2) < 0.05
+    assert 0 < abs(found["free", "1"] - 0.2) < (0.1 if sliced else 0.05)
+    assert (read["free"] < read["bound"]) is sliced
 
 
 def parts_of(*tables):

@@ -66,12 +66,12 @@ def drifts(
     return found
 
 
-def _thinned(merges: Sequence[Merge], sampled: Collection[Hashable]) -> tuple[list[Merge], set[tuple[Hashable, int]]]:
+def _thinned(merges: Sequence[Merge], sampled: Collection[Hashable]) -> tuple[list[Merge], set[Hashable]]:
     """Where the same periods fill many slices, a few that are evenly spaced; and the periods that this touches."""
     alike = defaultdict(list)
     for merge in merges:
         alike[merge.owner, merge.number, *(each for each in merge.slices if each.column == PERIOD)].append(merge)
-    kept, touched = list[Merge](), set[tuple[Hashable, int]]()
+    kept, touched = list[Merge](), set[Hashable]()
     for (view, *_), some in alike.items():
         step = -(-len(some) // _SAMPLE_SLICES) if view in sampled else 1
         kept += some[step // 2 :: step]
