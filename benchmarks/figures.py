@@ -12,27 +12,33 @@ class Size:
     events: int
     runs: int
     warm_up_seconds: float
-    """A JVM goes on compiling for most of a minute, however many runs that takes."""
+    """A JVM goes on compiling for over a minute, however many runs that takes."""
     window_seconds: float
     """How long one run lasts under a steady load."""
 
     def repeat(self, runs: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
-        """The seconds that each returns, once all are warm. They take turns, so a slow minute meets them alike."""
+        """The seconds that each returns once it is warm. They can't take turns: Spark ends workers that wait."""
 
         def told(label: str, kind: str) -> float:
             seconds = runs[label]()
             say(f"{label}, {kind}: {seconds:.3g} s")
             return seconds
 
-        for label in runs:
+        def timed(label: str) -> list[float]:
             warmed = 0.0
             while warmed < self.warm_up_seconds:
                 warmed += told(label, "warm-up")
-        turns = [{label: told(label, "timed") for label in runs} for _ in range(self.runs)]
-        return {label: [turn[label] for turn in turns] for label in runs}
+            return [told(label, "timed") for _ in range(self.runs)]
+
+        return {label: timed(label) for label in runs}
+
+    @property
+    def first_window(self) -> float:
+        """The seconds of steady load that aren't counted."""
+        return max(self.warm_up_seconds, self.window_seconds)
 
 
-FULL = Size(events=4_000_000, runs=3, warm_up_seconds=45, window_seconds=30)
+FULL = Size(events=4_000_000, runs=3, warm_up_seconds=75, window_seconds=30)
 QUICK = Size(events=50_000, runs=1, warm_up_seconds=0, window_seconds=1)
 
 

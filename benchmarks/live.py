@@ -122,7 +122,7 @@ def running(engine: Engine, deploy: Callable[..., Deployment], workload: Workloa
 def freshness(bench: Bench) -> Iterator[Figure]:
     size = bench.size
     seconds = size.window_seconds * size.runs
-    warm_up = size.warm_up_seconds + size.window_seconds
+    warm_up = size.first_window
     workload = events.signal(round(RATES[0] * warm_up + sum(RATES) * seconds) + BURST * size.runs)
 
     def measure(engine: Engine, deploy: Callable[..., Deployment]) -> list[list[float]]:

@@ -76,7 +76,7 @@ _PEER = _Api(
 
 def reads(bench: Bench) -> Iterator[Figure]:
     size = bench.size
-    streamed = round(RATE * (size.warm_up_seconds + size.window_seconds * (size.runs + 1)))
+    streamed = round(RATE * (size.first_window + size.window_seconds * size.runs))
     with _split(events.signal(size.events + streamed, hours=_HOURS), size.events) as (workload, early, late):
         with new_topic() as topic, HandWritten(early, topic) as peer:
             bench.peer.call(peer.archive)
@@ -154,7 +154,7 @@ class _Client:
     ) -> tuple[list[float], list[float]]:
         """Each window's reads a second, and its p99 in ms."""
         size, lines, producer = self.size, late.lines(), Producer(topic)
-        windows = [size.warm_up_seconds + size.window_seconds, *[size.window_seconds] * size.runs]
+        windows = [size.first_window, *[size.window_seconds] * size.runs]
         keys = [_subscribers(round(_MOST_READS_A_SECOND * seconds), seed) for seed, seconds in enumerate(windows)]
         self._ask(keys[0][:1], 1)
         with engine.following(deployment), ThreadPoolExecutor(1) as thread:
