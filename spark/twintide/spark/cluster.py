@@ -1,9 +1,11 @@
 """The cluster, on Spark."""
 
+import gc
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -181,7 +183,14 @@ class SparkCluster:
 
 
 def _call(address: Address, task: Task[T, R], item: T) -> R:
+    _freeze(len(sys.modules))
     return task(open_objects(address), item)
+
+
+@cache
+def _freeze(_modules: int) -> None:
+    """A worker collects garbage after every task, and would go through all that it has imported."""
+    gc.freeze()
 
 
 def _reach_store(objects: Objects, _: None) -> None:

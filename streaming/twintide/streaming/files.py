@@ -2,8 +2,9 @@
 
 import logging
 import socket
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import filterfalse, takewhile
@@ -24,7 +25,8 @@ from twintide.core.state.parts import Ledger
 from twintide.streaming.tasks import source_task
 
 log = logging.getLogger(__name__)
-BYTES_A_SLOT = 192 << 20
+BYTES_A_SLOT = 256 << 20
+_TURNS = 8
 
 
 class FileFeed:
@@ -81,15 +83,17 @@ class FileFeed:
         return records
 
     def _archive(self, tables: Iterator[pa.Table], name: str, commit: int) -> bool:
-        """A task reads whole parts, so each slot gets its own. Two are encoded while the next is read."""
+        """A task reads whole parts, so each slot gets its own. They are filled in turns, two at a time."""
         # A table counts as read once it is taken, so none may be split between two commits.
         batches = (committed(table, commit).combine_chunks().to_batches()[0] for table in tables if len(table))
         with ExitStack() as stack:
             spools = [stack.enter_context(closing(Spool())) for _ in range(self._cluster.slots)]
-            threads, encoded = stack.enter_context(ThreadPoolExecutor(2)), []
-            for spool, chunk in zip(spools, chunks(batches, RUN_ROWS, BYTES_A_SLOT), strict=False):
+            threads, encoded = stack.enter_context(ThreadPoolExecutor(2)), deque[Future[None]]()
+            read = chunks(batches, RUN_ROWS // _TURNS, BYTES_A_SLOT // _TURNS)
+            for spool, chunk in zip(spools * _TURNS, read, strict=False):
+                if len(encoded) == min(2, len(spools)):
+                    encoded.popleft().result()
                 encoded.append(threads.submit(spool.add, chunk))
-                wait(encoded[:-2])
             for each in encoded:
                 each.result()
             if parts := [part for spool in spools for part in spool.parts()]:
