@@ -1,6 +1,6 @@
 """What a measure is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -16,21 +16,18 @@ class Size:
     window_seconds: float
     """How long one run lasts under a steady load."""
 
-    def repeat(self, runs: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
-        """The seconds that each returns once it is warm. They can't take turns: Spark ends workers that wait."""
+    def repeat(self, label: str, run: Callable[[], float]) -> list[float]:
+        """The seconds that `run` returns once it is warm. Engines can't take turns: Spark ends workers that wait."""
 
-        def told(label: str, kind: str) -> float:
-            seconds = runs[label]()
+        def told(kind: str) -> float:
+            seconds = run()
             say(f"{label}, {kind}: {seconds:.3g} s")
             return seconds
 
-        def timed(label: str) -> list[float]:
-            warmed = 0.0
-            while warmed < self.warm_up_seconds:
-                warmed += told(label, "warm-up")
-            return [told(label, "timed") for _ in range(self.runs)]
-
-        return {label: timed(label) for label in runs}
+        warmed = 0.0
+        while warmed < self.warm_up_seconds:
+            warmed += told("warm-up")
+        return [told("timed") for _ in range(self.runs)]
 
     @property
     def first_window(self) -> float:

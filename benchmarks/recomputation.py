@@ -1,8 +1,7 @@
 """Batch runs: over everything, and over one dirty day."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
@@ -46,20 +45,18 @@ def _beside_spark(bench: Bench, what: str, workload: Workload, *copies: Path) ->
     with Twintide(sent, bench.topic(sent)) as own, HandWritten(sent, None) as peer:
         bench.own.call(own.consume)
         bench.peer.call(peer.archive)
-        times = bench.size.repeat({"Twintide": ours, "Spark SQL": theirs})
-    yield Figure(what, "s", times["Twintide"], "Spark SQL", times["Spark SQL"], None if copies else 3)
+        own_times, peer_times = bench.size.repeat("Twintide", ours), bench.size.repeat("Spark SQL", theirs)
+    yield Figure(what, "s", own_times, "Spark SQL", peer_times, None if copies else 3)
 
 
 def one_day(bench: Bench) -> Iterator[Figure]:
-    size = replace(bench.size, runs=2 * bench.size.runs - 1, warm_up_seconds=bench.size.warm_up_seconds / 5)
-    with _one_among(bench, 3) as among_few, _one_among(bench, 30) as among_many:
-        few, many = size.repeat({"3 days": among_few, "30 days": among_many}).values()
+    few, many = _one_among(bench, 3), _one_among(bench, 30)
     yield Figure("Batch run for one dirty day among 30", "s", many, "among 3", few, 1 / 1.3)
 
 
-@contextmanager
-def _one_among(bench: Bench, days: int) -> Iterator[Callable[[], float]]:
+def _one_among(bench: Bench, days: int) -> list[float]:
     """The days arrive one after another, and are settled. Before each run, a late event dirties the second."""
+    size = replace(bench.size, runs=2 * bench.size.runs - 1, warm_up_seconds=bench.size.warm_up_seconds / 5)
     daily, numbers = bench.size.events // 10, count(1)
     workload = events.signal(daily * days, hours=24 * days)
 
@@ -79,5 +76,6 @@ def _one_among(bench: Bench, days: int) -> Iterator[Callable[[], float]]:
             Producer(topic).send_all(islice(lines, daily))
             bench.own.call(own.consume)
         bench.own.call(own.recompute)
-        yield run
+        times = size.repeat(f"{days} days", run)
         own.check(replace(workload, files=(*workload.files, late)))
+    return times

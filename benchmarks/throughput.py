@@ -1,6 +1,6 @@
 """How fast each engine's stream takes in a backlog."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import events
@@ -30,8 +30,8 @@ def from_files(bench: Bench) -> Iterator[Figure]:
 
     # A sink that discards leaves nothing to check, so the same queries first write to HBase.
     consumed(bench.peer, HandWritten, workload, None)
-    runs = {"Twintide": partial(consumed, bench.own, Twintide, workload, None), "hand-written": discarding}
-    own, theirs = _rates(bench, workload, runs).values()
+    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, None))
+    theirs = _rates(bench, workload, "hand-written", discarding)
     yield Figure("Stream, files to SQLite", "events/s", own, "hand-written, discarding", theirs, 5)
 
 
@@ -45,18 +45,15 @@ def consumed(engine: Engine, deploy: Callable[..., Deployment], workload: Worklo
 
 def _beside_all(bench: Bench, what: str, workload: Workload) -> Iterator[Figure]:
     topic = bench.topic(workload)
-    with flink() as run_flink:
-        engines: dict[str, Callable[[Workload, str], float]] = {
-            "Twintide": partial(consumed, bench.own, Twintide),
-            "hand-written": partial(consumed, bench.peer, HandWritten),
-            "tuned Spark": partial(consumed, bench.peer, Tuned),
-            "Flink": run_flink,
-        }
-        rates = _rates(bench, workload, {name: partial(run, workload, topic) for name, run in engines.items()})
-    for peer, must in {"hand-written": 5, "tuned Spark": 2, "Flink": 2}.items():
-        yield Figure(what, "events/s", rates["Twintide"], peer, rates[peer], must)
+    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, topic))
+    for peer, deploy, must in [("hand-written", HandWritten, 5), ("tuned Spark", Tuned, 2)]:
+        theirs = _rates(bench, workload, peer, partial(consumed, bench.peer, deploy, workload, topic))
+        yield Figure(what, "events/s", own, peer, theirs, must)
+    with flink() as run:
+        theirs = _rates(bench, workload, "Flink", partial(run, workload, topic))
+    yield Figure(what, "events/s", own, "Flink", theirs, 2)
 
 
-def _rates(bench: Bench, workload: Workload, runs: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+def _rates(bench: Bench, workload: Workload, label: str, run: Callable[[], float]) -> list[float]:
     count = workload.count()
-    return {name: [count / seconds for seconds in times] for name, times in bench.size.repeat(runs).items()}
+    return [count / seconds for seconds in bench.size.repeat(label, run)]
