@@ -64,7 +64,8 @@ def test_split_merges_equal_one(tmp_path, monkeypatch, keys, days, runs):
     monkeypatch.setattr(world.cluster, "map", watched)
     split = merge.merge_pieces(world.cluster, work, world.time)
     # Tiles have no bounds for a floating-point key, so a period of the view that leads with one stays whole.
-    assert max(each.rows for each in merges if each.relation.keys[0].type != "DOUBLE") <= 2 * merge.TASK_ROWS
+    bounded = [each for each in merges if each.relation.keys[0].type != "DOUBLE"]
+    assert max(each.read(world.objects, each.pieces).num_rows for each in bounded) <= 2 * merge.TASK_ROWS
     for name, (plan, _) in work.items():
         assert split[name].periods == whole[name].periods
         assert state_rows(world, plan, split[name]) == state_rows(world, plan, whole[name])

@@ -214,7 +214,7 @@ def test_send_names_the_record_that_kafka_refuses(site, topic):
 
 
 def test_a_large_commit_archives_its_own_records(site, topic, spark, admin, monkeypatch):
-    monkeypatch.setattr("twintide.streaming.kafka.ARCHIVED_AT_ONCE", 3)
+    monkeypatch.setattr("twintide.streaming.kafka.FULL_RECORDS", 3)
     sources = {name: events_source({"x": "integer"}, kafka={"topic": f"{topic}-{name}"}) for name in ("a", "b", "idle")}
     views = {"sum_a": "SELECT sum(x) FROM a", "sum_b": "SELECT sum(x) FROM b"}
     site.write(sources, views, profiles={"stack": {"archive": "archive"}})

@@ -70,7 +70,7 @@ def _thinned(merges: Sequence[Merge], sampled: Collection[Hashable]) -> tuple[li
     """Where the same periods fill many slices, a few that are evenly spaced; and the periods that this touches."""
     alike = defaultdict(list)
     for merge in merges:
-        alike[merge.owner, merge.number, *(each for each in merge.slices if each.column == PERIOD)].append(merge)
+        alike[merge.owner, merge.number, merge.period_slice].append(merge)
     kept, touched = list[Merge](), set[Hashable]()
     for (view, *_), some in alike.items():
         step = -(-len(some) // _SAMPLE_SLICES) if view in sampled else 1

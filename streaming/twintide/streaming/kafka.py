@@ -27,8 +27,6 @@ from twintide.streaming.tasks import speed_task
 
 RECORDS_A_TASK = 50_000
 MOST_RECORDS_A_SLOT = RUN_ROWS
-ARCHIVED_AT_ONCE = FULL_RECORDS
-"""A commit this large fills an archive file by itself, so it writes one and spares sealing a second read."""
 
 
 class KafkaFeed:
@@ -135,7 +133,8 @@ class KafkaFeed:
         assert snapshot.manifest.definitions
         born = snapshot.born()
         tasks = max(1, min(slots, span // RECORDS_A_TASK))
-        archived = ranges if span >= ARCHIVED_AT_ONCE else {}
+        # A commit that fills an archive file by itself writes one, and spares sealing a second read.
+        archived = ranges if span >= FULL_RECORDS else {}
         files = {source: archive_name(snapshot.manifest, source, born) for source in archived}
         task = partial(speed_task, snapshot.manifest.definitions, born)
         outputs = self._cluster.consume(frame.coalesce(tasks), self._topics, task, files, snapshot.manifest.head + 1)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from heapq import heapreplace
 from itertools import chain, pairwise
 from math import ceil
@@ -73,6 +73,10 @@ class Merge:
         return [tile for piece in self.pieces for tile in piece.tiles]
 
     @property
+    def period_slice(self) -> "_Slice | None":
+        return next((each for each in self.slices if each.column == PERIOD), None)
+
+    @cached_property
     def rows(self) -> int:
         """A tile that reaches beyond the slice counts half."""
         return sum(_rows(tile) // (1 if all(each.holds(tile) for each in self.slices) else 2) for tile in self.tiles)
