@@ -24,7 +24,7 @@ from twintide.core.protocol.chores import finish
 from twintide.core.protocol.collect import GRACE_MS, collect
 from twintide.core.protocol.commit import Displaced, Writer
 from twintide.core.protocol.gaps import accept
-from twintide.core.protocol.pin import PinLost, holds, release_pin, renew_pin, take_pin
+from twintide.core.protocol.pin import PinLost, holds, release_pin, relying_on, renew_pin, take_pin
 from twintide.core.protocol.retain import next_step
 from twintide.core.protocol.seal import seal
 from twintide.core.protocol.swap import Conflict
@@ -129,7 +129,8 @@ class Simulation:
             return
         self.pins.append(pinned)
         try:
-            run_pinned(pinned, machine.cluster, request)
+            with relying_on(pinned):
+                run_pinned(pinned, machine.cluster, request)
         except Missing:
             release_pin(pinned)
         except PinLost:
@@ -160,7 +161,7 @@ class Simulation:
     def compact(self, machine):
         if not next_step(read_snapshot(self.objects), machine.cluster) or not (pinned := take_pin(machine.objects)):
             return
-        with suppress(Conflict, Missing, PinLost):
+        with suppress(Conflict, Missing, PinLost), relying_on(pinned):
             if step := next_step(pinned, machine.cluster):
                 step()
         release_pin(pinned)

@@ -7,7 +7,7 @@ from tests.protocol.example import DAILY, by_day, day, event, project, settled
 from twintide.batch.run import run_pinned
 from twintide.batch.scope import Request
 from twintide.core.errors import TwintideError
-from twintide.core.protocol.pin import LEASE_MS, PinLost, take_pin
+from twintide.core.protocol.pin import LEASE_MS, PinLost, holding, take_pin
 
 
 @pytest.fixture
@@ -85,6 +85,21 @@ def test_a_pin_is_exclusive_until_it_lapses(world):
     with pytest.raises(PinLost):
         run_pinned(stalled, world.cluster, Request())
     assert by_day(world) == {1: 2, 2: 2, 3: 2}
+
+
+@pytest.mark.parametrize(("lapsed", "message"), [(True, "lease lapsed"), (False, "The archive has no")])
+def test_a_missing_file_is_blamed_on_the_pin_only_if_that_was_lost(world, monkeypatch, lapsed, message):
+    def gone(names):
+        if lapsed:
+            world.time += LEASE_MS + 1
+            assert take_pin(world.objects)
+        world.cluster.files.clear()
+        return read(names)
+
+    read, pinned = world.cluster._read, take_pin(world.objects)
+    monkeypatch.setattr(world.cluster, "_read", gone)
+    with pytest.raises(TwintideError, match=message), holding(pinned):
+        run_pinned(pinned, world.cluster, Request())
 
 
 def test_commits_after_the_cut_stay_with_the_stream(world):

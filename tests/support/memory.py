@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twintide.core.archive import ARCHIVED, committed
+from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Extent
 from twintide.core.kernel.parser import RECORDS
 
@@ -145,7 +146,7 @@ class LocalCluster:
         return None
 
     def size(self, files):
-        return sum(self.files[name].nbytes for name in files)
+        return sum(self._file(name).nbytes for name in files)
 
     def list_files(self):
         return list(self.files)
@@ -153,6 +154,11 @@ class LocalCluster:
     def delete_file(self, name):
         self.files.pop(name, None)
 
+    def _file(self, name):
+        if name not in self.files:
+            raise TwintideError(f"The archive has no {name}.")
+        return self.files[name]
+
     def _read(self, files):
         self.scanned += files
-        return self.deal(pa.concat_tables(self.files[name].cast(ARCHIVED) for name in files))
+        return self.deal(pa.concat_tables(self._file(name).cast(ARCHIVED) for name in files))

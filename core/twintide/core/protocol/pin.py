@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from twintide.core.errors import TwintideError
+from twintide.core.errors import Outage, TwintideError
 from twintide.core.protocol.background import every
 from twintide.core.protocol.swap import Conflict, new_id, swap
 from twintide.core.state.history import History
@@ -96,6 +96,17 @@ def release_pin(pinned: Snapshot) -> None:
 
 
 @contextmanager
+def relying_on(pinned: Snapshot) -> Iterator[None]:
+    """What a lost pin had kept may be gone. Then the loss is the cause of a failure, and a new pin cures it."""
+    try:
+        yield
+    except TwintideError as error:
+        if not isinstance(error, Outage | PinLost):
+            require_pin(pinned, read_snapshot(pinned.objects).manifest)
+        raise
+
+
+@contextmanager
 def holding(pinned: Snapshot) -> Iterator[None]:
     """Keep a pin alive, and give it up afterwards."""
 
@@ -105,7 +116,7 @@ def holding(pinned: Snapshot) -> Iterator[None]:
             renew_pin(pinned)
 
     try:
-        with every(LEASE_MS / 4000, keep):
+        with every(LEASE_MS / 4000, keep), relying_on(pinned):
             yield
     finally:
         release_pin(pinned)
