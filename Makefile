@@ -1,9 +1,11 @@
-PYTHON ?= python3
+# Great Expectations and Airflow have no release for Python 3.15 yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 UV ?= uv
 BIN := .venv/bin
 # Airflow is large, and its pyspark-client shares files with pyspark, so it has an environment and a lock of its own.
 AIRFLOW_BIN := .venv-airflow/bin
-LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev --extra checks
+LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) --upgrade --no-header --no-annotate --group dev --extra checks
 
 .PHONY: help install demo demo-stack airflow test test-servers test-airflow test-install lint soak chaos bench stack-up lock
 .NOTPARALLEL:
@@ -63,9 +65,9 @@ lock: ## Write both lock files from pyproject.toml; needs uv
 
 .venv/.installed: requirements.lock
 .venv-airflow/.installed: requirements-airflow.lock
-.venv/.installed .venv-airflow/.installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Twintide needs Python 3.11 or newer. Try make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(@D)
+.venv/.installed .venv-airflow/.installed: pyproject.toml .python-version
+	@$(PYTHON) -V | grep -qF 'Python $(PYTHON_VERSION).' || { echo "Twintide needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=PATH" >&2; exit 1; }
+	$(PYTHON) -m venv --clear $(@D)
 	@echo "Installing into $(@D). PySpark is large, so the first time takes a few minutes."
 	$(@D)/bin/python -m pip install --quiet --requirement $(filter %.lock,$^) --editable .
 	@touch $@

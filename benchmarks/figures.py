@@ -59,7 +59,7 @@ class Figure:
     def missed(self) -> bool:
         return self.must is not None and self.advantage < self.must
 
-    def unjudged(self) -> "Figure":
+    def unjudged(self) -> Figure:
         return replace(self, must=None)
 
     def row(self) -> dict[str, str]:

@@ -60,7 +60,7 @@ def show_daily(reader: Reader, events: list[Event], *, settled: bool) -> None:
 
 
 @contextmanager
-def streaming() -> Iterator["subprocess.Popen[bytes]"]:
+def streaming() -> Iterator[subprocess.Popen[bytes]]:
     print("$ twintide stream > stream.log 2>&1 &", flush=True)
     with Path("stream.log").open("w") as log:
         stream = subprocess.Popen(["twintide", "stream"], stdout=log, stderr=log)
@@ -76,7 +76,7 @@ def streaming() -> Iterator["subprocess.Popen[bytes]"]:
     require("exit status of the stream", stream.returncode, 0)
 
 
-def wait_for(count: int, reader: Reader, stream: "subprocess.Popen[bytes]") -> None:
+def wait_for(count: int, reader: Reader, stream: subprocess.Popen[bytes]) -> None:
     start = time.monotonic()
     while stream.poll() is None and time.monotonic() - start < PATIENCE_SECONDS:
         with suppress(TwintideError):  # The store is empty until the stream has applied the project.
@@ -87,7 +87,7 @@ def wait_for(count: int, reader: Reader, stream: "subprocess.Popen[bytes]") -> N
     sys.exit(f"The stream didn't reach {count:,} events. It said:\n{Path('stream.log').read_text()}")
 
 
-def tell(reader: Reader, stream: "subprocess.Popen[bytes]", *, kafka: bool) -> None:
+def tell(reader: Reader, stream: subprocess.Popen[bytes], *, kafka: bool) -> None:
     events = read("landing/signals/sample.jsonl")
     wait_for(len(events), reader, stream)
 

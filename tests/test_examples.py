@@ -13,7 +13,7 @@ from twintide.cli.scaffold import examples
 from twintide.core.project.folder import open_project
 
 
-def twintide(folder: Path, *arguments: str, status: int = 0) -> "subprocess.CompletedProcess[str]":
+def twintide(folder: Path, *arguments: str, status: int = 0) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "twintide.cli", *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stderr

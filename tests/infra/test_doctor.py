@@ -136,12 +136,15 @@ def test_archives_off_hdfs(tmp_path):
     ("jar", "check", "status", "words"),
     [
         ("2.12-3.4.1", "spark", "failed", "Use Spark 3.5 or newer"),
-        ("2.12-3.5.6", "spark", "ok", "theirs/bin/spark-submit"),
+        ("2.12-3.5.6", "spark", "warning", "isn't made for Java 25. Point JAVA_HOME at Java 17"),
+        ("2.13-4.1.0", "spark", "warning", "at Java 21"),
+        ("2.13-4.2.1", "spark", "ok", "theirs/bin/spark-submit"),
         ("2.13-5.0.0", "spark", "failed", "too new"),
         ("2.13-4.99.0", "kafka connector", "failed", "spark-sql-kafka-0-10_2.13:4.99.0"),
     ],
 )
-def test_the_profiles_spark(tmp_path, closed_port, jar, check, status, words):
+def test_the_profiles_spark(tmp_path, closed_port, monkeypatch, jar, check, status, words):
+    monkeypatch.setattr("twintide.infra.spark_home.major_version", lambda _: 25)
     for name in (f"jars/spark-core_{jar}.jar", "bin/spark-submit"):
         (file := tmp_path / "theirs" / name).parent.mkdir(parents=True)
         file.touch(0o755)

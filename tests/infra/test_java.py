@@ -38,7 +38,7 @@ def test_an_unfit_java_is_refused(
 ) -> None:
     install(tmp_path, version)
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    with pytest.raises(TwintideError, match=f"{complaint}.*Install Java 17"):
+    with pytest.raises(TwintideError, match=f"{complaint}.*Install Java 25"):
         find_java()
 
 

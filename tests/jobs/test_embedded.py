@@ -89,9 +89,7 @@ def test_a_stream_that_is_stopped_while_it_starts_exits_cleanly(site):
 def test_a_missing_java_is_one_line(site, tmp_path):
     site.write(SOURCES, VIEWS)
     _, err = site.run("stream", "--once", status=1, env={**os.environ, "JAVA_HOME": str(tmp_path)})
-    assert (
-        err == f"There is no java under JAVA_HOME ({tmp_path}). Install Java 17 or newer, or point JAVA_HOME at it.\n"
-    )
+    assert err == f"There is no java under JAVA_HOME ({tmp_path}). Install Java 25, or point JAVA_HOME at it.\n"
 
 
 def test_a_missing_server_is_one_line(site, closed_port):

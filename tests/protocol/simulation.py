@@ -108,7 +108,7 @@ class Simulation:
         try:
             try:
                 commit_topic(writer, machine.cluster, "events")
-            except (Conflict, Missing):
+            except Conflict, Missing:
                 writer.reclaim()
         except Displaced:
             holder = read_snapshot(self.objects).manifest.writer

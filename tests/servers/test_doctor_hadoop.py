@@ -57,7 +57,7 @@ def own_yarn(tmp_path_factory):
         daemons = (Daemon(daemon.name, (), ("-XX:TieredStopAtLevel=1", *daemon.arguments)),)
         return Private(daemon.name, "hadoop", url, daemons, configuration, answers, place=place)
 
-    manager, node = map(service, YARN.daemons, (0, 1))
+    manager, node = map(service, YARN.daemons, (0, 1), strict=True)
     with running(manager):
         yield SimpleNamespace(address=settings["yarn.resourcemanager.address"], node=node)
 

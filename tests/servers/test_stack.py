@@ -21,7 +21,7 @@ from twintide.infra.services.kafka import KAFKA
 pytestmark = pytest.mark.servers
 
 
-def connect() -> "closing[happybase.Connection]":
+def connect() -> closing[happybase.Connection]:
     return closing(happybase.Connection(LOOPBACK, THRIFT_PORT, timeout=120_000))
 
 

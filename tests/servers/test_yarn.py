@@ -47,11 +47,12 @@ def canary(monkeypatch):
 
 @pytest.fixture
 def write(site, canary):
-    def write(views=TOTAL, home=None, **source):
+    def write(views=TOTAL, home=None, java=None, **source):
         conf = {
             **SMALL,
             "spark.hadoop.example.login": "${CANARY}",
             "spark.yarn.am.attemptFailuresValidityInterval": f"{FORGIVEN_SECONDS}s",
+            **{f"spark.{place}Env.JAVA_HOME": str(java) for place in ("yarn.appMaster", "executor") if java},
         }
         spark = {"home": str(home or own_spark().folder), "conf": conf}
         events = events_source({"id": "integer", "x": "integer"}, kafka={"topic": site.name}, id=["id"], **source)
@@ -110,9 +111,12 @@ def require_discretion(application, canary):
     assert staging["permission"] == "700"
 
 
-@pytest.mark.parametrize("home", [lambda: own_spark().folder, yarn.older_spark], ids=["own", "older"])
-def test_both_layers_run_packed_and_the_stream_outlives_its_master(site, write, canary, home):
-    settings = {"home": home(), "checks": [{"expect": "column_values_to_not_be_null", "column": "x"}]}
+@pytest.mark.parametrize("spark", ["own", "older"])
+def test_both_layers_run_packed_and_the_stream_outlives_its_master(site, write, canary, monkeypatch, spark):
+    settings = {"checks": [{"expect": "column_values_to_not_be_null", "column": "x"}]}
+    if spark == "older":
+        settings |= {"home": yarn.older_spark(), "java": yarn.older_java()}
+        monkeypatch.setenv("JAVA_HOME", str(settings["java"]))
     write(**settings)
     send(site, 1, range(1000))
     said = site.run("submit", "stream")[1]

@@ -30,6 +30,13 @@ def older_spark():
     return folder / "pyspark"
 
 
+def older_java():
+    """The Java that the older Spark needs."""
+    found = sorted(Path("/usr/lib/jvm").glob("*-17-*/bin/java"))
+    assert found, "Install Java 17 beside the default, such as Debian's openjdk-17-jre-headless."
+    return found[0].resolve().parent.parent
+
+
 def applications(project):
     found = httpx.get(APPS, timeout=60, trust_env=False).json()["apps"] or {}
     own = [each for each in found.get("app", []) if each["name"].startswith(f"twintide-{project}-")]

@@ -78,7 +78,7 @@ def _typed(db: Connection, suite: Suite, check: Check) -> dict[str, Any]:
     if isinstance(given.get("value_set"), list) and kinds:
         typed["value_set"] = [cast(text, kinds[0]) for text in given["value_set"]]
     if isinstance(given.get("value_pairs_set"), list):
-        typed["value_pairs_set"] = [tuple(map(cast, pair, kinds)) for pair in given["value_pairs_set"]]
+        typed["value_pairs_set"] = [tuple(map(cast, pair, kinds, strict=False)) for pair in given["value_pairs_set"]]
     if check.expect in _BOUNDED_BY_VALUES and kinds in ([INSTANT], ["DATE"]):
         typed |= {key: cast(given[key], kinds[0]) for key in ("min_value", "max_value") if key in given}
     return typed

@@ -20,7 +20,7 @@ SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help="A source 
 ViewArgument = Annotated[str, typer.Argument(metavar="VIEW", help="A view's name.")]
 
 
-def check(project: "Project", format: FormatOption = Format.table) -> None:
+def check(project: Project, format: FormatOption = Format.table) -> None:
     """Validate the project file, the reference tables, every view and every check."""
     from twintide.batch.suites import require_valid_checks
     from twintide.core.compiler.project import compile_project
@@ -40,7 +40,7 @@ def check(project: "Project", format: FormatOption = Format.table) -> None:
     typer.echo("The project is valid." if views else "The project is valid. Add a view as views/NAME.sql.", err=True)
 
 
-def explain(project: "Project", view: ViewArgument, format: FormatOption = Format.table) -> None:
+def explain(project: Project, view: ViewArgument, format: FormatOption = Format.table) -> None:
     """Show how a view is split between events, stored state and reading."""
     from twintide.core.compiler.project import compile_project
 
@@ -67,7 +67,7 @@ def explain(project: "Project", view: ViewArgument, format: FormatOption = Forma
         show(format, {"view": view, "source": plan.source, "steps": rows}, rows)
 
 
-def file_records(path: Path, source: "Source") -> Iterator["pa.Table"]:
+def file_records(path: Path, source: Source) -> Iterator[pa.Table]:
     from twintide.core.inputs.records import read_records
     from twintide.core.state.parts import Progress
 
@@ -76,7 +76,7 @@ def file_records(path: Path, source: "Source") -> Iterator["pa.Table"]:
 
 
 def parse(
-    project: "Project",
+    project: Project,
     source: SourceArgument,
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file in the source's format.")],
     format: FormatOption = Format.table,

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def apply(
-    project: "Project",
+    project: Project,
     yes: Annotated[bool, typer.Option("--yes", help="Even if a view loses periods that can't be recomputed.")] = False,
     format: FormatOption = Format.table,
 ) -> None:
@@ -48,7 +48,7 @@ def apply(
 
 
 def send(
-    project: "Project",
+    project: Project,
     source: SourceArgument,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False)],
 ) -> None:
@@ -70,7 +70,7 @@ def send(
 
 
 def accept_gap(
-    project: "Project",
+    project: Project,
     source: SourceArgument,
     recompute: Annotated[
         bool, typer.Option("--recompute", help="Also recompute periods without records that missed the archive.")

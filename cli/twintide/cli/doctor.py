@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from twintide.core.project.folder import Project
 
 
-def doctor(project: "Project", format: FormatOption = Format.table) -> None:
+def doctor(project: Project, format: FormatOption = Format.table) -> None:
     """Check the programs and servers that the profile uses, and say how to fix each fault."""
     from twintide.infra.doctor.examine import examine
     from twintide.infra.doctor.finding import Status
@@ -26,7 +26,7 @@ def doctor(project: "Project", format: FormatOption = Format.table) -> None:
 
 
 def ddl(
-    project: "Project",
+    project: Project,
     regions: Annotated[
         int, typer.Option(min=1, max=4096, metavar="N", help="How many regions; about two for each region server.")
     ] = 16,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from twintide.core.state.objects import Objects
     from twintide.spark.cluster import SparkCluster
 
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ AnywayOption = Annotated[
 ]
 
 
-def _patiently(work: Callable[[], T]) -> T:
+def _patiently[T](work: Callable[[], T]) -> T:
     from twintide.core.protocol.patience import Patience
     from twintide.spark.session import explained
 
@@ -59,7 +58,7 @@ def _patiently(work: Callable[[], T]) -> T:
 
 
 def stream(
-    project: "Project", once: Annotated[bool, typer.Option("--once", help="Take what is there, and stop.")] = False
+    project: Project, once: Annotated[bool, typer.Option("--once", help="Take what is there, and stop.")] = False
 ) -> None:
     """Run the speed layer. On Ctrl-C or SIGTERM it finishes its commit and stops."""
     stop = Event()
@@ -86,7 +85,7 @@ def stream(
         require_no_stopped_files(snapshot.objects)
 
 
-def batch(project: "Project", anyway: AnywayOption = None, format: FormatOption = Format.table) -> None:
+def batch(project: Project, anyway: AnywayOption = None, format: FormatOption = Format.table) -> None:
     """Recompute whatever is dirty from the raw archive, and publish it."""
     from twintide.batch.scope import Request
     from twintide.cli.start import Start
@@ -95,7 +94,7 @@ def batch(project: "Project", anyway: AnywayOption = None, format: FormatOption 
 
 
 def backfill(
-    project: "Project",
+    project: Project,
     first: Annotated[datetime, _day("--from", "The first day.")],
     last: Annotated[datetime, _day("--to", "The last day.")],
     view: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this view; can be repeated.")] = None,
@@ -111,7 +110,7 @@ def backfill(
     _recompute(start, Request((first.date(), last.date()), views), anyway, format)
 
 
-def _recompute(start: "Start", request: "Request", anyway: str | None, format: Format) -> None:
+def _recompute(start: Start, request: Request, anyway: str | None, format: Format) -> None:
     from twintide.batch.run import run_batch
     from twintide.batch.suites import require_valid_checks
     from twintide.core.kernel.periods import moment
@@ -143,7 +142,7 @@ def _recompute(start: "Start", request: "Request", anyway: str | None, format: F
     require_no_stopped_files(objects)
 
 
-def upkeep(project: "Project") -> None:
+def upkeep(project: Project) -> None:
     """Archive, fold, expire, compact and collect garbage, as a running stream does by itself."""
     from twintide.cli.start import Start
     from twintide.core.protocol.chores import catch_up
@@ -164,7 +163,7 @@ def upkeep(project: "Project") -> None:
                 raise TwintideError(f"{gap.detail} To go on without them: `twintide accept-gap {source} --recompute`.")
 
 
-def _commit_waiting_input(project: "Project", objects: "Objects", cluster: "SparkCluster") -> TwintideError | None:
+def _commit_waiting_input(project: Project, objects: Objects, cluster: SparkCluster) -> TwintideError | None:
     """Why the input couldn't be read, if so. That is no reason to leave what was committed unarchived."""
     from twintide.core.protocol.commit import Displaced
     from twintide.streaming.job import Stream

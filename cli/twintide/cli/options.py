@@ -1,5 +1,6 @@
 """The options that every command on a project takes, before or after the command's name."""
 
+import annotationlib
 import logging
 from collections.abc import Callable
 from contextlib import closing, nullcontext
@@ -33,7 +34,7 @@ class Chosen:
     profile: str | None = None
     folder: Path | None = None
     verbose: bool = False
-    shipped: "Project | None" = None
+    shipped: Project | None = None
     """The project that came with a submitted job."""
 
 
@@ -49,7 +50,9 @@ def choose(profile: ProfileOption = None, folder: FolderOption = None, verbose: 
 def on_project(command: Callable[..., None]) -> Callable[..., None]:
     """Make a command from a function whose first parameter is the open project."""
     shared = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in signature(choose).parameters.values()]
-    own = list(signature(command).parameters.values())[1:]
+    # The project's class isn't imported until a command runs.
+    declared = signature(command, annotation_format=annotationlib.Format.FORWARDREF)
+    own = list(declared.parameters.values())[1:]
 
     @wraps(command)
     def run(**arguments: Any) -> None:
@@ -58,12 +61,12 @@ def on_project(command: Callable[..., None]) -> Callable[..., None]:
         choose(**{each.name: arguments.pop(each.name) for each in shared})
         command(chosen.shipped or open_project(chosen.folder, chosen.profile), **arguments)
 
-    run.__signature__ = signature(command).replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+    run.__signature__ = declared.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
     return run
 
 
-def topics_of(project: "Project") -> "closing[Topics] | nullcontext[None]":
+def topics_of(project: Project) -> closing[Topics] | nullcontext[None]:
     from twintide.core.inputs.topics import Topics
 
     kafka = project.profile.kafka

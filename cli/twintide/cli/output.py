@@ -46,7 +46,7 @@ def show(format: Format, document: object, *tables: Sequence[Mapping[str, Any]])
         show_rows(format, pa.Table.from_pylist(list(rows)), ANY_ZONE)
 
 
-def show_answer(format: Format, answer: "Answer", *, raw: bool = False, footer: bool = True) -> None:
+def show_answer(format: Format, answer: Answer, *, raw: bool = False, footer: bool = True) -> None:
     if format is Format.json:
         write(answer.json())
         return
@@ -59,13 +59,13 @@ def show_answer(format: Format, answer: "Answer", *, raw: bool = False, footer: 
         typer.echo(f"Gap in {gap.view}{span} ({gap.reason}): {gap.detail}", err=True)
 
 
-def show_rows(format: Format, rows: "pa.Table", zone: str, *, raw: bool = False) -> None:
+def show_rows(format: Format, rows: pa.Table, zone: str, *, raw: bool = False) -> None:
     from twintide.serving.render import csv_rows
 
     write(csv_rows(rows, zone, raw=raw) if format is Format.csv else _table(rows, zone))
 
 
-def _table(rows: "pa.Table", zone: str) -> bytes:
+def _table(rows: pa.Table, zone: str) -> bytes:
     """Aligned columns. Control characters are shown as marks, so that data can't drive the terminal."""
     import pyarrow as pa
     import pyarrow.compute as pc

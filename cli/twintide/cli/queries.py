@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 RawOption = Annotated[bool, typer.Option("--raw", help="In CSV, don't put ' before text that looks like a formula.")]
 
 
-def _reader(project: "Project") -> "Reader":
+def _reader(project: Project) -> Reader:
     from twintide.serving import Reader
 
     return Reader.at(project.address)
 
 
 def query(
-    project: "Project",
+    project: Project,
     what: Annotated[str, typer.Argument(metavar="VIEW|SQL", help="A view's name, or one SELECT over the views.")],
     where: Annotated[list[str] | None, typer.Option(metavar="COL=VALUE", help="Repeat a column for any of.")] = None,
     start: Annotated[str | None, typer.Option("--from", metavar="T", help="The first date or time.")] = None,
@@ -51,7 +51,7 @@ def query(
     show_answer(format, answer, raw=raw)
 
 
-def diff(project: "Project", view: ViewArgument, format: FormatOption = Format.table, raw: RawOption = False) -> None:
+def diff(project: Project, view: ViewArgument, format: FormatOption = Format.table, raw: RawOption = False) -> None:
     """Show what the last batch run corrected in a view."""
     reader = _reader(project)
     answer = reader.diff(view)
@@ -64,7 +64,7 @@ def diff(project: "Project", view: ViewArgument, format: FormatOption = Format.t
 
 
 def status(
-    project: "Project",
+    project: Project,
     every: Annotated[bool, typer.Option("--all", help="Show the checks of every period.")] = False,
     format: FormatOption = Format.table,
 ) -> None:
@@ -101,7 +101,7 @@ def status(
 
 
 def rejects(
-    project: "Project",
+    project: Project,
     source: SourceArgument,
     limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Print only the latest so many.")] = None,
     format: FormatOption = Format.table,
@@ -112,7 +112,7 @@ def rejects(
 
 
 def serve(
-    project: "Project",
+    project: Project,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on. The API has no login.")] = "127.0.0.1",
 ) -> None:

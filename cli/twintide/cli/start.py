@@ -30,7 +30,7 @@ class Start:
         self.snapshot = self._patience.call(lambda: prepare(project))
 
     @contextmanager
-    def cluster(self, job: str) -> Iterator["SparkCluster"]:
+    def cluster(self, job: str) -> Iterator[SparkCluster]:
         from twintide.spark.cluster import SparkCluster
         from twintide.spark.session import spark_session
 

@@ -29,7 +29,7 @@ class Mode(StrEnum):
     client = "client"
 
 
-def package(project: "Project", format: FormatOption = Format.table) -> None:
+def package(project: Project, format: FormatOption = Format.table) -> None:
     """Build what a cluster's nodes need: Python, Twintide, the project and jars. `submit` does this by itself."""
     from twintide.infra.package import package
     from twintide.infra.spark_home import cluster_connector, cluster_spark
@@ -43,7 +43,7 @@ def package(project: "Project", format: FormatOption = Format.table) -> None:
 
 
 def submit(
-    project: "Project",
+    project: Project,
     context: typer.Context,
     job: Annotated[Job, typer.Argument(help="The job. Its own options follow; `twintide JOB --help` lists them.")],
     print_only: Annotated[bool, typer.Option("--print", help="Upload, and print a command to run later.")] = False,
@@ -77,7 +77,7 @@ def submit(
     raise typer.Exit(report.status or 0)
 
 
-def _stop_stream(project: "Project") -> None:
+def _stop_stream(project: Project) -> None:
     from twintide.infra.follow import stop_streams
     from twintide.infra.hadoop import hadoop_client
     from twintide.infra.spark_home import cluster_settings

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -12,9 +12,7 @@ from twintide.core.inputs.files import Files
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Range
 
-T = TypeVar("T")
-R = TypeVar("R")
-Task = Callable[[Objects, T], R]
+type Task[T, R] = Callable[[Objects, T], R]
 """Runs on an executor, perhaps more than once, with that executor's way to the store."""
 Batches = Iterator[pa.RecordBatch]
 Records = Iterator[tuple[str, pa.Table]]
@@ -22,7 +20,7 @@ Records = Iterator[tuple[str, pa.Table]]
 
 
 @dataclass(frozen=True)
-class Aside(Generic[R]):
+class Aside[R]:
     """What a task returns in place of its result to leave tables on a shelf, each under a label."""
 
     result: R
@@ -43,12 +41,12 @@ class Cluster(Protocol):
 
     def shelf(self) -> AbstractContextManager[Shelf]: ...
 
-    def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]: ...
+    def map[T, R](self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]: ...
 
-    def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
+    def scan[R](self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         """Give each record of these archive files to one task."""
 
-    def shuffle(
+    def shuffle[R](
         self,
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],

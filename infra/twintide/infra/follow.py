@@ -60,7 +60,7 @@ def stop_streams(project: Project, hadoop: Hadoop, before: Application | None = 
     return chosen
 
 
-def _announce(job: Submission, process: "subprocess.Popen[bytes]") -> None:
+def _announce(job: Submission, process: subprocess.Popen[bytes]) -> None:
     """Returns once YARN runs the application. From then on spark-submit watches it, through any outage of YARN."""
     log.info("Submitting %s to %s in %s mode.", job.name, job.master, job.deploy_mode)
     named, overdue = False, time.monotonic() + _QUEUED_SECONDS
@@ -77,7 +77,7 @@ def _announce(job: Submission, process: "subprocess.Popen[bytes]") -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def _await_report(job: Submission, process: "subprocess.Popen[bytes]") -> Report | None:
+def _await_report(job: Submission, process: subprocess.Popen[bytes]) -> Report | None:
     while process.poll() is None:
         if job.endless and (report := read_report(job.address, job.key)):
             return report
@@ -87,7 +87,7 @@ def _await_report(job: Submission, process: "subprocess.Popen[bytes]") -> Report
     return report if report and report.status is not None else None
 
 
-def _leave_running(project: Project, job: Submission, process: "subprocess.Popen[bytes]", file: Path) -> None:
+def _leave_running(project: Project, job: Submission, process: subprocess.Popen[bytes], file: Path) -> None:
     if job.hadoop and (application := _application(job)):
         # A displaced stream stops by itself, but one that YARN is just restarting would take the lease back.
         stop_streams(project, job.hadoop, before=application)
@@ -109,14 +109,14 @@ def _failure(job: Submission, file: Path) -> Report:
     return Report(status=1, error=f"{job.name} failed: {cause.strip()[:1500]}\nSee {file}{logs}")
 
 
-def _end(job: Submission, process: "subprocess.Popen[bytes]") -> None:
+def _end(job: Submission, process: subprocess.Popen[bytes]) -> None:
     """The client goes first, so that it can't submit after the search."""
     _kill(process)
     if job.hadoop and (application := _application(job)) and not application.ended:
         job.hadoop.kill(application)
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)

@@ -9,7 +9,8 @@ from pathlib import Path
 from twintide.core.errors import TwintideError
 
 OLDEST = 17
-_WAY_OUT = f"Install Java {OLDEST} or newer, or point JAVA_HOME at it."
+"""Clusters with Spark 3.5 can have no newer one."""
+_WAY_OUT = "Install Java 25, or point JAVA_HOME at it."
 
 
 def find_java() -> Path:

@@ -21,8 +21,10 @@ def launch(service: Service) -> None:
     java = java_command(service)
     _configure(service)
     _set_up(service, java)
+    # YARN's containers inherit this, unless their application names another Java.
+    with_home = ["env", f"JAVA_HOME={find_java().parent.parent}"]
     for daemon in stopped:
-        process.start([*java, *daemon.arguments], service.pid_file(daemon), service.log)
+        process.start([*with_home, *java, *daemon.arguments], service.pid_file(daemon), service.log)
 
 
 def _require_free(port: int, service: Service) -> None:

@@ -11,11 +11,14 @@ from pathlib import Path
 from twintide.core.errors import UsageError
 from twintide.core.project.folder import Project
 from twintide.infra.jars import fetch
+from twintide.infra.java import find_java, major_version
 from twintide.infra.pin import PINS
 from twintide.infra.properties import read_properties
 
 log = logging.getLogger(__name__)
 OLDEST = (3, 5)
+_NEWEST_JAVA = {(4, 0): 17, (4, 2): 21}
+"""For each Spark before the given one."""
 _CORE = re.compile(r"spark-core_(\d+\.\d+)-((\d+)\.(\d+)\.\d+).*\.jar")
 _CONNECTOR = "spark-sql-kafka-0-10"
 
@@ -30,6 +33,16 @@ class SparkHome:
     def variables(self) -> dict[str, str]:
         conf = Path(os.environ.get("SPARK_CONF_DIR") or self.folder / "conf").absolute()
         return {"SPARK_HOME": str(self.folder), "SPARK_CONF_DIR": str(conf)}
+
+    def java_trouble(self) -> str | None:
+        """What to do, if this machine's Java is newer than this Spark supports."""
+        line, java = tuple(map(int, self.version.split(".")[:2])), major_version(find_java())
+        newest = next((newest for before, newest in _NEWEST_JAVA.items() if line < before), java)
+        return (
+            f"Spark {self.version} isn't made for Java {java}. Point JAVA_HOME at Java {newest}."
+            if java > newest
+            else None
+        )
 
     def defaults(self) -> dict[str, str]:
         """Its spark-defaults.conf, which Spark itself ignores once it is given a properties file."""

@@ -1,5 +1,6 @@
 """A job, made ready for spark-submit."""
 
+import logging
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,6 @@ from twintide.infra.bundle import link
 from twintide.infra.hadoop import Hadoop, hadoop_client
 from twintide.infra.hadoop_conf import hadoop_variables, on_stack
 from twintide.infra.home import home
-from twintide.infra.java import find_java
 from twintide.infra.package import package
 from twintide.infra.properties import write_properties
 from twintide.infra.report import Report, read_report
@@ -27,6 +27,7 @@ from twintide.infra.settings import application_name, extended, plain_settings, 
 from twintide.infra.shipping import REPORT_KEY, is_endless, refuse_exposed_secrets, shipping_settings
 from twintide.infra.spark_home import cluster_connector, cluster_settings, cluster_spark
 
+log = logging.getLogger(__name__)
 _APPLICATION = "from twintide.cli.driver import main\n\nmain()\n"
 
 
@@ -129,7 +130,8 @@ def stream_tag(project: Project) -> str:
 
 
 def submit_variables(project: Project) -> dict[str, str]:
-    find_java()
+    if trouble := cluster_spark(project).java_trouble():
+        log.warning("%s", trouble)
     master = project.profile.spark.master
     variables = cluster_spark(project).variables | hadoop_variables(project)
     if master.startswith("local") or on_stack(project):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import duckdb
 import pyarrow as pa
@@ -22,13 +22,11 @@ from twintide.serving.selection import Selection
 from twintide.serving.sql import Parameters, run_sql
 from twintide.serving.status import reject_rows
 
-T = TypeVar("T")
-
 CACHE_BYTES = 512 << 20
 _MOST_TRIES = 3
 
 
-def connect(project: str | Path | None = None, profile: str | None = None) -> "Reader":
+def connect(project: str | Path | None = None, profile: str | None = None) -> Reader:
     """A reader for the project in or above that folder. Keep it: it caches tiles, and threads can share it."""
     return Reader.at(open_project(project, profile).address)
 
@@ -124,7 +122,7 @@ class Reader:
 
         return self._read(read)
 
-    def _read(self, read: Callable[[Views], T]) -> T:
+    def _read[T](self, read: Callable[[Views], T]) -> T:
         tries = 0
         while True:
             try:

@@ -62,7 +62,7 @@ class Views:
         }
         return [rendered[names, rest][texts] for names, texts, rest in asked]
 
-    def _query(self, plan: Plan, names: Texts, rest: Selection) -> "_Query":
+    def _query(self, plan: Plan, names: Texts, rest: Selection) -> _Query:
         key = (plan.name, names, rest)
         return self._cache.one(key, lambda: _Query(self.snapshot, plan, names, rest), _Query.room)
 
@@ -167,7 +167,7 @@ class _Query:
         for piece in self._pieces:
             yield from ((piece, tile) for tile in live_tiles(piece, relation) if self._wanted(tile.bounds))
 
-    def _state(self, relation: int, keys: Sequence[Key]) -> "pa.Table | None":
+    def _state(self, relation: int, keys: Sequence[Key]) -> pa.Table | None:
         if self._sought:
             return self._seekers[relation].rows(keys)
         return read_rows(self._snapshot.objects, self._pieces, relation, lambda tile: self._wanted(tile.bounds))

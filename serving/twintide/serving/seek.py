@@ -79,7 +79,7 @@ class _Searched:
         def equal(name: str, value: object) -> pa.Array:
             return pc.equal(rows[name], pa.scalar(value, rows[name].type))
 
-        masks = (reduce(pc.and_, map(equal, self._columns, key)) for key in keys)
+        masks = (reduce(pc.and_, map(equal, self._columns, key, strict=False)) for key in keys)
         return [rows.filter(mask) for mask in masks if mask.true_count]
 
 
@@ -98,7 +98,7 @@ class Seeker:
     def __len__(self) -> int:
         return len(self._tiles)
 
-    def rows(self, keys: Iterable[Key]) -> "pa.Table | None":
+    def rows(self, keys: Iterable[Key]) -> pa.Table | None:
         """The rows that have one of the keys, in their pieces' periods."""
         keys = sorted(set(keys))
         firsts = list(map(_first, keys))

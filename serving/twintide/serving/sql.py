@@ -58,7 +58,7 @@ def run_sql(reading: Reading, sql: str, parameters: Parameters) -> pa.Table:
     try:
         try:
             return reading.db.sql(sql, params=values).to_arrow_table()
-        except (duckdb.BinderException, duckdb.CatalogException):
+        except duckdb.BinderException, duckdb.CatalogException:
             # Only `execute` marks the place of a wrong name.
             reading.db.execute(sql, values)
             raise
@@ -148,7 +148,7 @@ class _Pushdown:
             return all_of([compares(key.sql, ">=", starts), compares(key.sql, "<", ends)])
         return compares(key.sql, ">=" if ">" in operator else "<", starts if operator in (">=", "<") else ends)
 
-    def _values(self, constants: Sequence[Node], kind: str) -> "pa.Table | None":
+    def _values(self, constants: Sequence[Node], kind: str) -> pa.Table | None:
         """The constants in the key's type, if comparing there means the same. A date comes with its day's ends."""
         rows = []
         for sql in map(render, constants):

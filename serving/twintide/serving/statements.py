@@ -7,13 +7,12 @@ a second time, it is prepared over tables whose rows are exchanged. DuckDB keeps
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
 from twintide.core.engine import Connection, connect, cursor
 
-T = TypeVar("T")
 Tables = Mapping[str, pa.Table]
 
 _FEW_ROWS = 10_000
@@ -69,7 +68,7 @@ def _pool(_zone: str, _sql: str, _schemas: tuple[tuple[str, bytes], ...]) -> _Po
     return _Pool()
 
 
-def _run(zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
+def _run[T](zone: str, sql: str, tables: Tables, fetch: Callable[[Connection, Any], T]) -> T:
     pool = _Pool()
     if sum(table.num_rows for table in tables.values()) <= _FEW_ROWS and len(sql) <= _MOST_CHARACTERS:
         pool = _pool(zone, sql, tuple((name, rows.schema.serialize().to_pybytes()) for name, rows in tables.items()))

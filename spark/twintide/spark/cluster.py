@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from twintide.core.archive import WHOLE, Spool, committed, own_files
-from twintide.core.cluster import Aside, Batches, R, Records, Shelf, T, Task
+from twintide.core.cluster import Aside, Batches, Records, Shelf, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
 from twintide.core.state.objects import Objects, open_objects
@@ -68,17 +68,17 @@ class SparkCluster:
     def shelf(self) -> AbstractContextManager[Shelf]:
         return closing(SparkShelf(self.spark))
 
-    def map(self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]:
+    def map[T, R](self, task: Task[T, R | Aside[R]], items: Sequence[T], shelf: Shelf | None = None) -> list[R]:
         with explained(), self._beside_commits(len(items)) as width:
             numbers = self.spark.range(len(items), numPartitions=width)
             # Every task gets all the items, and decodes only its own.
             return collect(numbers, partial(_each_item, self._bound(task), list(map(pickle.dumps, items))), shelf)
 
-    def scan(self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
+    def scan[R](self, files: Sequence[str], task: Task[Batches, R | Aside[R]], shelf: Shelf | None = None) -> list[R]:
         with explained():
             return collect(self._archive.read(files), partial(_scanned, self._bound(task)), shelf)
 
-    def shuffle(
+    def shuffle[R](
         self,
         files: Sequence[str],
         split: Task[Batches, Iterable[tuple[int, bytes]]],
@@ -97,7 +97,7 @@ class SparkCluster:
                 gathered = shares.repartition(buckets, "bucket").sortWithinPartitions("bucket")
             return collect(gathered, partial(_each_bucket, self._bound(task)), shelf)
 
-    def consume(
+    def consume[R](
         self, rows: DataFrame, topics: Mapping[str, str], task: Task[Records, R], files: Mapping[str, str], commit: int
     ) -> list[R]:
         """Run a task on each partition of Kafka's rows. With `files`, archive each source's records on the way."""
@@ -155,7 +155,7 @@ class SparkCluster:
                 f"{self._archive.root}. Point `archive` in the profile at them; or give a new project a new name."
             )
 
-    def _archiving(
+    def _archiving[R](
         self, rows: DataFrame, work: Callable[[Batches], Iterable[R | _Part]], files: Mapping[str, str]
     ) -> list[R]:
         """Store the parts that `work` yields in their sources' files, and return what else it yields."""
@@ -167,7 +167,7 @@ class SparkCluster:
         self._archive.write(parts, files)
         return [pickle.loads(bytes.fromhex(result)) for result in results.get["all"].split()]
 
-    def _bound(self, task: Task[T, R]) -> Callable[[T], R]:
+    def _bound[T, R](self, task: Task[T, R]) -> Callable[[T], R]:
         return partial(_call, self._address, task)
 
     @contextmanager
@@ -182,7 +182,7 @@ class SparkCluster:
             yield min(tasks, max(1, self.slots - 1))
 
 
-def _call(address: Address, task: Task[T, R], item: T) -> R:
+def _call[T, R](address: Address, task: Task[T, R], item: T) -> R:
     _freeze(len(sys.modules))
     return task(open_objects(address), item)
 
@@ -197,11 +197,11 @@ def _reach_store(objects: Objects, _: None) -> None:
     objects.store.read_manifest()
 
 
-def _scanned(task: Callable[[Batches], R], parts: Batches) -> list[R]:
+def _scanned[R](task: Callable[[Batches], R], parts: Batches) -> list[R]:
     return [task(records(parts))]
 
 
-def _each_item(task: Callable[[T], R], items: Sequence[bytes], numbers: Batches) -> Iterator[R]:
+def _each_item[T, R](task: Callable[[T], R], items: Sequence[bytes], numbers: Batches) -> Iterator[R]:
     return (task(pickle.loads(items[number])) for batch in numbers for number in batch["id"].to_pylist())
 
 
@@ -209,11 +209,11 @@ def _count(_: Objects, read: Records) -> int:
     return sum(table.num_rows for _, table in read)
 
 
-def _consumed(task: Callable[[Records], R], topics: Mapping[str, str], batches: Batches) -> list[R]:
+def _consumed[R](task: Callable[[Records], R], topics: Mapping[str, str], batches: Batches) -> list[R]:
     return [task(kafka.records(topics, batches))]
 
 
-def _consumed_and_kept(
+def _consumed_and_kept[R](
     task: Callable[[Records], R], topics: Mapping[str, str], commit: int, batches: Batches
 ) -> Iterator[R | _Part]:
     with ExitStack() as stack:
@@ -252,7 +252,7 @@ def _shares(split: Callable[[Batches], Iterable[tuple[int, bytes]]], parts: Iter
         yield pa.record_batch({"bucket": pa.array([bucket], pa.int32()), "share": pa.array([share], pa.binary())})
 
 
-def _each_bucket(task: Callable[[Iterator[pa.Buffer]], R], batches: Batches) -> Iterator[R]:
+def _each_bucket[R](task: Callable[[Iterator[pa.Buffer]], R], batches: Batches) -> Iterator[R]:
     rows = (row for batch in batches for row in zip(batch["bucket"].to_pylist(), batch["share"], strict=True))
     for _, shares in groupby(rows, itemgetter(0)):
         yield task(share.as_buffer() for _, share in shares)

@@ -10,7 +10,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from twintide.core.cluster import Batches, R, Records
+from twintide.core.cluster import Batches, Records
 from twintide.core.inputs.topics import HEADER, Extent
 from twintide.core.kernel.parser import RECORDS
 from twintide.core.kernel.run import chunks
@@ -34,7 +34,7 @@ class Batching:
     def __init__(self) -> None:
         self._small = True
 
-    def run(self, rows: DataFrame, work: Callable[[DataFrame], R]) -> R:
+    def run[R](self, rows: DataFrame, work: Callable[[DataFrame], R]) -> R:
         if self._small:
             self._limit(rows, 8000, 2**31 - 1)
             size = "coalesce(length(value), 0) + coalesce(length(key), 0)"

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.cluster import Aside, Batches, R, Shelf
+from twintide.core.cluster import Aside, Batches, Shelf
 from twintide.core.kernel.run import RUN_ROWS
 from twintide.core.state.objects import dump_rows, load_rows
 from twintide.spark.session import explained
@@ -20,7 +20,9 @@ _ROWS_A_PAYLOAD = 100_000
 _CACHED_BATCH = "spark.sql.inMemoryColumnarStorage.batchSize"
 
 
-def collect(frame: DataFrame, work: Callable[[Batches], Iterable[R | Aside[R]]], shelf: Shelf | None = None) -> list[R]:
+def collect[R](
+    frame: DataFrame, work: Callable[[Batches], Iterable[R | Aside[R]]], shelf: Shelf | None = None
+) -> list[R]:
     """Run `work` on each partition."""
     returned = frame.mapInArrow(partial(_returned, work), from_arrow_schema(_RETURNED))
     rows = shelf.keep(returned) if isinstance(shelf, SparkShelf) else returned.collect()

@@ -24,9 +24,12 @@ from twintide.infra.service import LOOPBACK
 from twintide.infra.settings import application_name, plain_settings
 from twintide.infra.spark_home import own_spark
 from twintide.spark.failures import explanation
+from twintide.spark.older import adapt
 
 log = logging.getLogger(__name__)
 _MOST_LOG_BYTES = 32 << 20
+# Workers import this too, as they unpickle their first task.
+adapt()
 
 
 @contextmanager

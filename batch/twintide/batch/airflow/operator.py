@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class _ProfileHook(SparkSubmitHook):
     """Takes from the profile what the provider looks for in a connection, without which it would assume YARN."""
 
-    def __init__(self, job: "Submission", conf: dict[str, str]) -> None:
+    def __init__(self, job: Submission, conf: dict[str, str]) -> None:
         self._job = job
         super().__init__(
             spark_binary=job.program,
@@ -95,7 +95,7 @@ class JobOperator(SparkSubmitOperator):
         arguments = job_arguments(self.task_id, context["params"], list(self.params), day)
         return [*arguments, "--format", "json"] if self._views else arguments
 
-    def _submit(self, arguments: list[str], context: Context) -> "Report":
+    def _submit(self, arguments: list[str], context: Context) -> Report:
         from twintide.infra.submit import submission  # Too slow an import for every parse.
 
         with submission(self._project, arguments) as job:

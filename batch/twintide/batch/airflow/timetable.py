@@ -58,7 +58,7 @@ class DaysAskedFor(Timetable):
         return {"zone": self._zone.key}
 
     @classmethod
-    def deserialize(cls, data: dict[str, Any]) -> "DaysAskedFor":
+    def deserialize(cls, data: dict[str, Any]) -> DaysAskedFor:
         return cls(data["zone"])
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:

@@ -42,7 +42,7 @@ class _Lines:
     """Before the line end."""
 
     @classmethod
-    def cut(cls, data: bytes, line_end: bytes, *, last: bool) -> "_Lines":
+    def cut(cls, data: bytes, line_end: bytes, *, last: bool) -> _Lines:
         raw = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(raw == line_end[0])
         if last and not data.endswith(line_end):

@@ -63,7 +63,7 @@ def read_header(source: Source, line: str) -> tuple[str, list[str]]:
     def names(delimiter: str) -> list[str]:
         try:
             return [name.strip().lower() for name in next(csv.reader([line.strip("\ufeff\r\n")], delimiter=delimiter))]
-        except (csv.Error, StopIteration):
+        except csv.Error, StopIteration:
             return []
 
     delimiter = max(source.format.delimiter or DELIMITERS, key=lambda each: len(declared & set(names(each))))

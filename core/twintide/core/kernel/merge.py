@@ -8,7 +8,7 @@ from heapq import heapreplace
 from itertools import chain, pairwise
 from math import ceil
 from threading import get_ident
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -22,7 +22,6 @@ from twintide.core.state.parts import Piece, Tile
 from twintide.core.state.scan import comparable, empty_states, live_tiles, read_rows
 from twintide.core.state.tiles import TileWriter
 
-K = TypeVar("K", bound=Hashable)
 TASK_ROWS = 1_000_000
 """What one merge may hold. A row that takes more than `_ROW_BYTES` in its tile counts as several."""
 _ROW_BYTES = 24
@@ -73,7 +72,7 @@ class Merge:
         return [tile for piece in self.pieces for tile in piece.tiles]
 
     @property
-    def period_slice(self) -> "_Slice | None":
+    def period_slice(self) -> _Slice | None:
         return next((each for each in self.slices if each.column == PERIOD), None)
 
     @cached_property
@@ -86,12 +85,12 @@ class Merge:
         """Merging takes time by the bytes rather than by the rows."""
         return sum(tile.size for tile in self.tiles)
 
-    def of(self, tiles: Iterable[Tile]) -> "Merge":
+    def of(self, tiles: Iterable[Tile]) -> Merge:
         keys = {tile.key for tile in tiles}
         pieces = (each.but(tiles=tuple(tile for tile in each.tiles if tile.key in keys)) for each in self.pieces)
         return replace(self, pieces=tuple(pieces))
 
-    def read(self, objects: Objects, pieces: Sequence[Piece]) -> "pa.Table | None":
+    def read(self, objects: Objects, pieces: Sequence[Piece]) -> pa.Table | None:
         rows = read_rows(objects, pieces, self.number)
         for each in self.slices if rows is not None else ():
             rows = each.of(rows)
@@ -102,7 +101,7 @@ def _rows(tile: Tile) -> int:
     return max(tile.rows, tile.size // _ROW_BYTES)
 
 
-def merge_pieces(
+def merge_pieces[K: Hashable](
     cluster: Cluster, work: Mapping[K, tuple[Plan, Sequence[Piece]]], born: int, *, by_period: bool = False
 ) -> dict[K, Piece]:
     """For each entry, one piece with the live rows of all its pieces.
@@ -128,7 +127,7 @@ def merge_pieces(
     return {owner: Piece.joined(pieces).but(tiles=tuple(tiles[owner])) for owner, (_, pieces) in work.items()}
 
 
-def merges_of(work: Mapping[K, tuple[Plan, Sequence[Piece]]]) -> list[Merge]:
+def merges_of[K: Hashable](work: Mapping[K, tuple[Plan, Sequence[Piece]]]) -> list[Merge]:
     return [
         part
         for owner, (plan, pieces) in work.items()

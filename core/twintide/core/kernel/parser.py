@@ -37,7 +37,7 @@ class Parsed:
     """The records, with a reason and a period: that of their time if they have one, else that of their arrival."""
 
     @staticmethod
-    def joined(some: Sequence["Parsed"]) -> "Parsed":
+    def joined(some: Sequence[Parsed]) -> Parsed:
         return Parsed(*map(pa.concat_tables, zip(*((each.events, each.rejects) for each in some), strict=True)))
 
 

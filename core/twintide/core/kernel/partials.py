@@ -42,7 +42,7 @@ def partials(db: Connection, plan: Plan, events: pa.Table) -> Partials:
     return found
 
 
-def _failing(db: Connection, plan: Plan, events: pa.Table) -> "pa.Array | None":
+def _failing(db: Connection, plan: Plan, events: pa.Table) -> pa.Array | None:
     """Which events an expression raises on, in one pass. Faults in a join or a sum are found only by halving."""
     numbers = pa.arange(0, events.num_rows)
     computed = f"hash({listed(['0', *plan.expressions.values()])})"

@@ -51,7 +51,7 @@ def _zone(name: str) -> str:
         ZoneInfo(name)
         if name.startswith(_MACHINE_ZONES):
             raise KeyError(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         near = suggest(name, available_timezones())
         way_out = near if near.endswith("?") else "Use a name such as Asia/Shanghai."
         raise ValueError(f"there is no time zone {name}. {way_out}") from None

@@ -4,14 +4,11 @@ import logging
 import time
 from collections.abc import Callable
 from threading import Event
-from typing import TypeVar
 
 from twintide.core.errors import Mishap, Outage, TwintideError
 from twintide.core.protocol.pin import PinLost
 from twintide.core.protocol.swap import Conflict
 from twintide.core.state.objects import Missing
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 OUTAGE_SECONDS = 300
@@ -52,7 +49,7 @@ class Patience:
         if self._stop.wait(min(self._tries / 2, _LONGEST_PAUSE_SECONDS)):
             raise error
 
-    def call(self, work: Callable[[], T]) -> T:
+    def call[T](self, work: Callable[[], T]) -> T:
         while True:
             try:
                 result = work()

@@ -3,10 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeVar
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
+from typing import Any
 
 
 class Cache:
@@ -17,10 +14,10 @@ class Cache:
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def one(self, key: Hashable, make: Callable[[], V], size: Callable[[V], int]) -> V:
+    def one[V](self, key: Hashable, make: Callable[[], V], size: Callable[[V], int]) -> V:
         return self.many([key], lambda _: {key: ((value := make()), size(value))})[0]
 
-    def many(self, keys: Sequence[K], make: Callable[[set[K]], Mapping[K, tuple[V, int]]]) -> list[V]:
+    def many[K: Hashable, V](self, keys: Sequence[K], make: Callable[[set[K]], Mapping[K, tuple[V, int]]]) -> list[V]:
         """`make` gives the value and the size for each key that is missing."""
         found: dict[K, tuple[V, int]] = {}
         with self._lock:

@@ -71,7 +71,7 @@ class Gap(Model):
     """Whether going on means reading offsets again, because Kafka cut a partition back."""
     accepted: bool = False
 
-    def under(self, clock: str) -> "Gap":
+    def under(self, clock: str) -> Gap:
         """Records that were given up can't be read again, so under another clock their periods are unknown."""
         if self.kind == "unsealed" and self.accepted and self.clock != clock:
             return self.but(kind="unread", periods=(), clock="")
@@ -123,8 +123,8 @@ class Manifest(Model):
     sources: dict[str, SourceState] = {}
     views: dict[str, ViewState] = {}
 
-    def with_source(self, name: str, **changes: object) -> "Manifest":
+    def with_source(self, name: str, **changes: object) -> Manifest:
         return self.but(sources={**self.sources, name: self.sources[name].but(**changes)})
 
-    def with_histories(self, keys: Mapping[str, str]) -> "Manifest":
+    def with_histories(self, keys: Mapping[str, str]) -> Manifest:
         return self.but(views=self.views | {view: self.views[view].but(history=key) for view, key in keys.items()})

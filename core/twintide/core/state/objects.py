@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,9 +20,6 @@ KEY_LENGTH = 28
 PATIENCE_SECONDS = 120
 _STAMP = b"TWTD" + FORMAT.to_bytes(4, "big")
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-
-M = TypeVar("M", bound=Model)
-V = TypeVar("V")
 
 
 class Missing(TwintideError):
@@ -47,7 +44,7 @@ def dump_model(model: Model) -> bytes:
     return _STAMP + model.model_dump_json(exclude_defaults=True).encode()
 
 
-def load_model(kind: type[M], stored: bytes) -> M:
+def load_model[M: Model](kind: type[M], stored: bytes) -> M:
     return kind.model_validate_json(_body(stored).to_pybytes())
 
 
@@ -88,11 +85,11 @@ class Objects:
         self.store.put({keys[name]: dump_model(part) for name, part in parts.items()})
         return keys
 
-    def part(self, kind: type[M], key: str | None) -> M:
+    def part[M: Model](self, kind: type[M], key: str | None) -> M:
         """The part with this key; an empty one for no key."""
         return kind() if key is None else self.parts(kind, [key])[0]
 
-    def parts(self, kind: type[M], keys: Iterable[str]) -> list[M]:
+    def parts[M: Model](self, kind: type[M], keys: Iterable[str]) -> list[M]:
         return self.read(keys, "part", lambda _, stored: _part(kind, stored))
 
     def prefetch(self, kinds: Mapping[str, type[Model]]) -> None:
@@ -102,7 +99,7 @@ class Objects:
     def rows(self, keys: Iterable[str]) -> list[pa.Table]:
         return self.read(keys, "rows", lambda _, stored: ((rows := load_rows(stored)), room_of(rows)))
 
-    def read(self, keys: Iterable[str], form: Hashable, decode: Callable[[str, bytes], tuple[V, int]]) -> list[V]:
+    def read[V](self, keys: Iterable[str], form: Hashable, decode: Callable[[str, bytes], tuple[V, int]]) -> list[V]:
         """Objects in the form that `decode` gives them, along with the bytes that each takes. `form` names it."""
 
         def fetch(missing: set[tuple[str, Hashable]]) -> dict[tuple[str, Hashable], tuple[V, int]]:
@@ -115,12 +112,12 @@ class Objects:
         return self.cache.many([(key, form) for key in keys], fetch)
 
 
-def _part(kind: type[M], stored: bytes) -> tuple[M, int]:
+def _part[M: Model](kind: type[M], stored: bytes) -> tuple[M, int]:
     # Decoded JSON takes several times the room of its text.
     return load_model(kind, stored), 8 * len(stored)
 
 
-def room_of(rows: "pa.Table | pa.RecordBatch | pa.Array") -> int:
+def room_of(rows: pa.Table | pa.RecordBatch | pa.Array) -> int:
     return int(rows.get_total_buffer_size()) + 2048
 
 

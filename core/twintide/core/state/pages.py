@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from twintide.core.model import Model
 from twintide.core.state.objects import Objects
@@ -17,10 +17,6 @@ from twintide.core.state.objects import Objects
 ROOT_ENTRIES = 128
 PAGE_ENTRIES = 256
 _PAGES_A_GET = 16
-
-K = TypeVar("K", int, str)
-V = TypeVar("V")
-T = TypeVar("T")
 
 
 class Digest(Model):
@@ -44,7 +40,7 @@ def _any(_: Digest) -> bool:
     return True
 
 
-class Page(Model, Generic[K, V]):
+class Page[K: (int, str), V](Model):
     """Only a root has both entries and links, and its entries come after all that the links lead to."""
 
     entries: dict[K, V] = {}
@@ -158,11 +154,11 @@ class Page(Model, Generic[K, V]):
         return Link(page=key, last=last, count=self.count, tags=frozenset(tags), spans=spans)
 
 
-def _overlaid(entries: Mapping[K, V], changes: Mapping[K, V | None]) -> dict[K, V]:
+def _overlaid[K: (int, str), V](entries: Mapping[K, V], changes: Mapping[K, V | None]) -> dict[K, V]:
     both = {**entries, **changes}
     return {key: value for key in sorted(both) if (value := both[key]) is not None}
 
 
-def _even_shares(items: Sequence[T]) -> list[Sequence[T]]:
+def _even_shares[T](items: Sequence[T]) -> list[Sequence[T]]:
     count = -(-len(items) // PAGE_ENTRIES)
     return [items[a:b] for a, b in pairwise(len(items) * n // (count or 1) for n in range(count + 1))]

@@ -32,7 +32,7 @@ class Tally(Model):
     failed: int = 0
     error: str = ""
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         counts = {name: getattr(self, name) + getattr(other, name) for name in ("read", "duplicate", "rejected")}
         return Tally(**counts, failed=self.failed + other.failed, error=self.error or other.error)
 
@@ -44,7 +44,7 @@ class Piece(Model):
     tiles: tuple[Tile, ...] = ()
 
     @classmethod
-    def joined(cls, pieces: Iterable["Piece"]) -> Self:
+    def joined(cls, pieces: Iterable[Piece]) -> Self:
         periods: dict[int, Tally] = {}
         tiles: list[Tile] = []
         for piece in pieces:
@@ -53,7 +53,7 @@ class Piece(Model):
                 periods[period] = periods[period] + tally if period in periods else tally
         return cls(periods=periods, tiles=tuple(tiles))
 
-    def within(self, periods: Iterable[int]) -> "Piece":
+    def within(self, periods: Iterable[int]) -> Piece:
         """The same tiles, of whose rows only these periods' count."""
         kept = {period: self.periods[period] for period in periods if period in self.periods}
         return self if len(kept) == len(self.periods) else Piece(periods=kept, tiles=self.tiles if kept else ())

@@ -10,7 +10,7 @@ from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tile
 
 
-def comparable(column: pa.ChunkedArray) -> "pa.ChunkedArray | None":
+def comparable(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """The column as values that Python orders as SQL does, or None if its type has no such form."""
     if pa.types.is_date32(column.type):
         return column.cast(pa.int32())
@@ -36,7 +36,7 @@ def live_tiles(piece: Piece, relation: int) -> list[Tile]:
 
 def read_rows(
     objects: Objects, pieces: Iterable[Piece], relation: int, wanted: Callable[[Tile], bool] = lambda _: True
-) -> "pa.Table | None":
+) -> pa.Table | None:
     """One relation's rows in the pieces' periods, from the tiles that are wanted; None if there is no such tile."""
     chosen = [(piece, tile) for piece in pieces for tile in live_tiles(piece, relation) if wanted(tile)]
     tables = []
@@ -46,7 +46,7 @@ def read_rows(
     return concatenated(tables)
 
 
-def concatenated(tables: Sequence[pa.Table]) -> "pa.Table | None":
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table | None:
     if not tables:
         return None
     # An engine labels instants with its own zone, which says nothing about their values; empty states have no type.
@@ -56,6 +56,6 @@ def concatenated(tables: Sequence[pa.Table]) -> "pa.Table | None":
     return pa.concat_tables(rows if rows.schema == schema else rows.cast(schema) for rows in tables)
 
 
-def empty_states(rows: "pa.Table | None") -> frozenset[str]:
+def empty_states(rows: pa.Table | None) -> frozenset[str]:
     """Merging a state that is NULL in every row gives NULL, but takes DuckDB as long as merging any other."""
     return frozenset(() if rows is None else (field.name for field in rows.schema if pa.types.is_null(field.type)))

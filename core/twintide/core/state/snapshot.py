@@ -6,6 +6,7 @@ no fold crosses a pin. So batch segments and live speed rows hold every commit o
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from twintide.core.errors import UsageError, suggest
 from twintide.core.plan import Plan, rejects_name
@@ -19,7 +20,7 @@ from twintide.core.state.parts import NO_TALLY, TALLIED, Backlog, Coverage, Inde
 from twintide.core.state.reports import Held, Record, Reports
 
 
-def read_snapshot(objects: Objects) -> "Snapshot":
+def read_snapshot(objects: Objects) -> Snapshot:
     stored = objects.store.read_manifest()
     return Snapshot(objects, load_model(Manifest, stored) if stored else Manifest())
 
@@ -28,14 +29,10 @@ class Snapshot:
     def __init__(self, objects: Objects, manifest: Manifest) -> None:
         self.objects = objects
         self.manifest = manifest
-        self._definitions: Definitions | None = None
 
-    @property
+    @cached_property
     def definitions(self) -> Definitions:
-        # Python 3.11's cached_property has one lock for all instances, so one slow read would stop every thread.
-        if self._definitions is None:
-            self._definitions = self.objects.part(Definitions, self.manifest.definitions)
-        return self._definitions
+        return self.objects.part(Definitions, self.manifest.definitions)
 
     def born(self) -> int:
         """The birth time for objects that are written from now on."""
@@ -112,12 +109,16 @@ class Snapshot:
         """Every period that the view has, in either layer."""
         return self.fresh(view) | self.history(view).periods
 
-    def tallies(self, view: str) -> dict[int, Tally]:
-        """Both layers' counts, for every period that the view has."""
-        history = self.history(view)
-        tallies = dict.fromkeys(history.periods, NO_TALLY)
-        tallies |= {period: entry.tally for period, entry in history.find(self.objects, lambda d: TALLIED in d.tags)}
-        for piece in self.speed_pieces(view):
+    def tallies(self, view: str, among: Collection[int] | None = None) -> dict[int, Tally]:
+        """Both layers' counts, for every period that the view has; or for those `among` some, which reads less."""
+        history, pieces = self.history(view), self.speed_pieces(view)
+        if among is None:
+            tallies = dict.fromkeys(history.periods, NO_TALLY)
+            tallies |= {p: entry.tally for p, entry in history.find(self.objects, lambda d: TALLIED in d.tags)}
+        else:
+            tallies = {p: entry.tally for p, entry in history.pick(self.objects, among).items()}
+            pieces = [piece.within(among) for piece in pieces]
+        for piece in pieces:
             tallies |= {p: tallies[p] + tally if p in tallies else tally for p, tally in piece.periods.items()}
         return tallies
 

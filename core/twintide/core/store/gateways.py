@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import happybase
 from Hbase_thrift import AlreadyExists, Mutation
@@ -16,7 +15,6 @@ from twintide.core.errors import Outage, TwintideError
 
 __all__ = ["DENIED", "AlreadyExists", "Connection", "Gateways", "Mutation", "ServerError", "message_of"]
 
-T = TypeVar("T")
 
 DENIED = "AccessDeniedException"
 _NO_TABLE = "TableNotFoundException"
@@ -51,7 +49,7 @@ class Gateways:
         self._first = 0
         self._idle: dict[str, list[Connection]] = {server: [] for server in servers}
 
-    def call(self, request: Callable[[Connection], T], patience: float, *, making: bool = False) -> T:
+    def call[T](self, request: Callable[[Connection], T], patience: float, *, making: bool = False) -> T:
         """Make a request that is safe to repeat. One that is `making` the table is slow, and may not find it yet."""
         started, first = time.monotonic(), self._first
         silence: float = _LONGEST_SILENCE_SECONDS if making else _FIRST_SILENCE_SECONDS
@@ -81,7 +79,7 @@ class Gateways:
             else:
                 time.sleep(pause := min(pause + 0.05, 1))
 
-    def _ask(self, server: str, request: Callable[[Connection], T], silence: float) -> T:
+    def _ask[T](self, server: str, request: Callable[[Connection], T], silence: float) -> T:
         idle, usual = self._idle[server], silence == _FIRST_SILENCE_SECONDS
         kept = _take(idle) if usual else None
         connection = kept or Connection(server, silence)

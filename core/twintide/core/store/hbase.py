@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 from twintide.core.store.gateways import DENIED, AlreadyExists, Connection, Gateways, Mutation, ServerError, message_of
-
-T = TypeVar("T")
 
 _MANIFEST_ROW, _MANIFEST_CELL = b"~manifest", b"m:manifest"
 _MARK = b"k:"
@@ -145,7 +142,7 @@ class HBaseStore:
     def _rows(self, rows: list[bytes], *columns: bytes) -> list[tuple[bytes, dict[bytes, bytes]]]:
         return self._call(lambda connection: connection.table(self.table).rows(rows, columns), absent=[])
 
-    def _call(self, request: Callable[[Connection], T], absent: T | None = None, patience: float | None = None) -> T:
+    def _call[T](self, request: Callable[[Connection], T], absent: T | None = None, patience: float | None = None) -> T:
         """Make a request that is safe to repeat. `absent` is its answer when the table doesn't exist."""
 
         def answer(connection: Connection) -> T:

@@ -11,7 +11,6 @@ from twintide.infra.spark_home import cluster_connector, cluster_spark, own_spar
 
 _CONNECTOR, _EXPECTATIONS = "kafka connector", "great expectations"
 _NEWEST_SPARK = 4
-_NEWEST_JAVA_FOR_SPARK_3 = 17
 
 
 def checks(project: Project) -> Checks:
@@ -39,9 +38,8 @@ def _spark(project: Project) -> Findings:
         yield failed("spark", f"{program} is missing or can't be run. Install this Spark again.", spark.version)
     elif major > _NEWEST_SPARK:
         yield failed("spark", f"{program} is too new. Name a Spark 3.5 or 4.x as spark.home.", spark.version)
-    elif major == 3 and (java := major_version(find_java())) > _NEWEST_JAVA_FOR_SPARK_3:
-        way_out = f"Point JAVA_HOME at Java {_NEWEST_JAVA_FOR_SPARK_3}."
-        yield warning("spark", f"{program} isn't made for Java {java}. {way_out}", spark.version)
+    elif trouble := spark.java_trouble():
+        yield warning("spark", trouble, spark.version)
     else:
         other = f" Jobs that aren't submitted run on pyspark {own.version}." * (own != spark)
         yield ok("spark", f"`twintide submit` runs {program}.{other}", spark.version)

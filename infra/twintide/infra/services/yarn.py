@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from twintide.infra.java import find_java
 from twintide.infra.service import LOOPBACK, Daemon, Service
 from twintide.infra.services import hdfs
 from twintide.infra.services.formats import LOG4J, site_xml
@@ -33,7 +32,6 @@ def _configuration(data: Path) -> dict[str, str]:
         "yarn.webapp.enable-rest-app-submissions": "false",
         "yarn.nodemanager.local-dirs": data / "local",
         "yarn.nodemanager.log-dirs": data / "logs",
-        "yarn.nodemanager.admin-env": f"JAVA_HOME={find_java().parent.parent}",
         # Room for three jobs at their peaks. YARN only counts this memory; it reserves none.
         "yarn.nodemanager.resource.memory-mb": 18 << 10,
         "yarn.nodemanager.resource.cpu-vcores": 8,
