@@ -56,10 +56,10 @@ def _scan(pinned: Snapshot, cluster: Cluster, work: Work, job: Job, shelf: Shelf
     if not pinned.definitions.sources[work.source].id:
         return cluster.scan(names, partial(as_read, job), shelf)
     intake = rejects_name(work.source)
-    tallies = pinned.tallies(intake)
+    recent = sorted(pinned.history(intake).periods)[-_RECENT_PERIODS:]
+    tallies = pinned.tallies(intake, {*work.periods[intake], *recent} if work.periods else None)
     periods = sorted(work.periods[intake] & tallies.keys()) if work.periods else []
-    telling = [*(periods or tallies), *sorted(pinned.history(intake).periods)[-_RECENT_PERIODS:]]
-    if not shelf and scanned < _MOST_HASHED and not any(tallies[period].duplicate for period in telling):
+    if not shelf and scanned < _MOST_HASHED and not any(tally.duplicate for tally in tallies.values()):
         count = ceil(scanned / _HASHES_A_BUCKET)
         found = cluster.shuffle(names, partial(with_hashes, job, count), count, if_unique)
         if None not in found:
