@@ -1,31 +1,32 @@
 """The peer on Flink SQL: one statement set that reads Kafka, with a sink that discards and no checkpoints."""
 
-import json
 import os
 import re
 import subprocess
-import venv
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import pyarrow as pa
+from py4j.java_gateway import JavaGateway
 from sqlglot import exp
 
 from benchmarks.workload import ZONE, Workload, oracle, parsed
-from twintide.core.errors import TwintideError
 from twintide.infra.download import download
 from twintide.infra.home import home
+from twintide.infra.java import find_java
 from twintide.infra.pin import Pin
 from twintide.infra.service import LOOPBACK
 from twintide.infra.services.kafka import KAFKA
 
-_RELEASE = "2.3.0"
+_RELEASE = "2.4.0"
 _CONNECTOR = Pin(
-    "org.apache.flink:flink-sql-connector-kafka:5.0.0-2.2",
-    "5605c691d11a501382c383fecba37a7a552467da5ab7ba904ef5d6f3d62c5616",
+    "org.apache.flink:flink-sql-connector-kafka:5.1.0-2.3",
+    "08630bfc4bf1e82cf8d65fbdb04a97967216fc44acd4215708f9a5256fd2928a",
 )
 _TUNING = {
     "parallelism.default": "2",
@@ -41,6 +42,16 @@ _TUNING = {
     "taskmanager.memory.network.max": "256m",
     **dict.fromkeys(["rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"], LOOPBACK),
 }
+_JVM = [
+    *(
+        "-Xms4g",
+        "-Xmx4g",
+        "-XX:+UseParallelGC",
+        "--enable-native-access=ALL-UNNAMED",
+        "--sun-misc-unsafe-memory-access=allow",
+    ),
+    *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "time", "util")),
+]
 _TYPES = {"varchar": "STRING", "timestamp": "STRING"}
 _BUCKETS = {"CAST(`ts` AS DATE)": 10, "DATE_TRUNC('HOUR', `ts`)": 13, "DATE_TRUNC('MINUTE', `ts`)": 16}
 
@@ -51,51 +62,62 @@ def flink() -> Iterator[Callable[[Workload, str], float]]:
 
     A sink that discards leaves nothing to check, so the first run on each topic prints its rows, and they are checked.
     """
-    python, jar = _installed()
-    replies, theirs = os.pipe()
-    checked = set()
+    gateway = JavaGateway.launch_gateway(
+        classpath=os.pathsep.join(map(str, _jars())),
+        javaopts=_JVM,
+        java_path=str(find_java()),
+        die_on_exit=True,
+        enable_auth=True,
+        redirect_stderr=sys.stderr,
+    )
+    jvm, checked = gateway.jvm, set()
 
     def run(workload: Workload, topic: str) -> float:
-        sink = "blackhole" if topic in checked else "print"
-        settings = _TUNING | {"pipeline.jars": jar.as_uri()}
-        assert process.stdin
-        print(json.dumps({"settings": settings, **_job(workload, topic, sink)}), file=process.stdin, flush=True)
-        if not (seconds := answers.readline()):
-            raise TwintideError("Flink failed; its message is above.")
-        if topic not in checked:
+        if topic in checked:
+            return _seconds(jvm, workload, _tables(workload, topic, "blackhole"))
+        with TemporaryDirectory() as folder:
+            output = jvm.java.io.PrintStream(str(printed := Path(folder, "printed")))
+            jvm.System.setOut(output)
+            seconds = _seconds(jvm, workload, _tables(workload, topic, "print"))
+            output.close()
             _check(workload, printed)
-            checked.add(topic)
-            os.truncate(printed, 0)
-        return float(seconds)
+        checked.add(topic)
+        return seconds
 
-    with (
-        TemporaryDirectory() as folder,
-        (printed := Path(folder, "printed")).open("a") as output,
-        subprocess.Popen(
-            [python, "-P", Path(__file__).with_name("flink_job.py"), str(theirs)],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            text=True,
-            pass_fds=[theirs],
-            env=os.environ | {"JVM_ARGS": "-Xms4g -Xmx4g -XX:+UseParallelGC", "FLINK_LOG_DIR": folder},
-        ) as process,
-        os.fdopen(replies) as answers,
-    ):
-        os.close(theirs)
-        yield run
+    with gateway.java_process:
+        try:
+            yield run
+        finally:
+            gateway.shutdown()
+            gateway.java_process.kill()
 
 
-def _installed() -> tuple[Path, Path]:
+def _jars() -> list[Path]:
+    """PyFlink has no build for this Python, but its makers publish the jars apart."""
     folder = home() / "benchmarks" / f"flink-{_RELEASE}"
-    python, jar = folder / "bin" / "python", folder / "kafka.jar"
-    if not jar.exists():
-        venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", f"apache-flink=={_RELEASE}"], check=True)
-        download({_CONNECTOR: jar}, "Downloading Flink's connector")
-    return python, jar
+    if not (connector := folder / "kafka.jar").exists():
+        options = ["--quiet", "--upgrade", "--no-deps", "--target", str(folder)]
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", *options, f"apache-flink-libraries=={_RELEASE}"], check=True
+        )
+        download({_CONNECTOR: connector}, "Downloading Flink's connector")
+    return [*sorted(folder.glob("pyflink/lib/*.jar")), connector]
 
 
-def _job(workload: Workload, topic: str, sink: str) -> dict[str, list[str]]:
+def _seconds(jvm: Any, workload: Workload, tables: list[str]) -> float:
+    settings = jvm.org.apache.flink.configuration.Configuration()
+    for key, value in _TUNING.items():
+        settings.setString(key, value)
+    engine = jvm.org.apache.flink.table.api.TableEnvironment.create(settings)
+    for statement in tables:
+        engine.executeSql(statement)
+    inserts = engine.createStatementSet()
+    for view, sql in workload.views.items():
+        inserts.addInsertSql(f"INSERT INTO {view} {_query(sql)}")
+    return float(inserts.execute().getJobClient().get().getJobExecutionResult().get().getNetRuntime() / 1000)
+
+
+def _tables(workload: Workload, topic: str, sink: str) -> list[str]:
     """Times stay text, and a bucket is its first characters: parsing them would take nearly half of Flink's time."""
     columns = [f"`{name}` {_TYPES.get(kind, kind)}" for name, kind in workload.columns.items()]
     kafka = f"""'connector' = 'kafka', 'topic' = '{topic}', 'properties.bootstrap.servers' = '{KAFKA.url}',
@@ -107,7 +129,7 @@ def _job(workload: Workload, topic: str, sink: str) -> dict[str, list[str]]:
         keys = ", ".join(f"`{key}`" for key in workload.keys(view))
         options = f"'connector' = '{sink}'" + f", 'print-identifier' = '{view}'" * (sink == "print")
         tables.append(f"CREATE TABLE {view} ({fields}, PRIMARY KEY ({keys}) NOT ENFORCED) WITH ({options})")
-    return {"tables": tables, "inserts": [f"INSERT INTO {view} {_query(sql)}" for view, sql in workload.views.items()]}
+    return tables
 
 
 def _sink_type(kind: pa.DataType) -> str:
