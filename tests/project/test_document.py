@@ -74,7 +74,7 @@ def opened(tmp_path, monkeypatch):
         ("", "    period: week", "9:5: sources.orders.period: 'week' can't be used. Choose 'day' or 'hour'."),
         ("", "    time: ts", "9:5: sources.orders.time: this key is given twice. Remove one."),
         ("UTC", "Asia/Shanghi", "2:1: timezone: there is no time zone Asia/Shanghi. Did you mean Asia/Shanghai?"),
-        ("UTC", "localtime", "2:1: timezone: there is no time zone localtime. Did you mean localtime?"),
+        ("UTC", "localtime", "2:1: timezone: there is no time zone localtime. Use a name such as Asia/Shanghai."),
         ("UTC", "", "2:1: timezone: this needs one value."),
         ("UTC", "[UTC]", "2:1: timezone: this needs one value."),
         ("shop", "${SHOP_NAME}", "1:1: name: the environment variable SHOP_NAME isn't set."),

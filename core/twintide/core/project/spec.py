@@ -46,13 +46,17 @@ def _type(text: str) -> str:
     return _TYPES[text.lower()]
 
 
+def _is_of_machine(zone: str) -> bool:
+    return any(part.startswith(_MACHINE_ZONES) for part in (zone, zone.rpartition("/")[2]))
+
+
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
-        if name.startswith(_MACHINE_ZONES):
+        if _is_of_machine(name):
             raise KeyError(name)
     except KeyError, ValueError, OSError:
-        near = suggest(name, available_timezones())
+        near = suggest(name, [zone for zone in available_timezones() if not _is_of_machine(zone)])
         way_out = near if near.endswith("?") else "Use a name such as Asia/Shanghai."
         raise ValueError(f"there is no time zone {name}. {way_out}") from None
     return name
