@@ -1,16 +1,19 @@
 """A stream on real Spark, through failures that a chaos run meets only by chance."""
 
 import json
+from contextlib import nullcontext
 from itertools import count
 
 import pytest
 
 from tests.support.jobs import Site
 from tests.support.world import events_source
+from twintide.cli.start import Start
 from twintide.core.errors import Outage, TwintideError
 from twintide.core.inputs.files import ProjectFiles
 from twintide.core.protocol.commit import Displaced, Writer
 from twintide.core.protocol.swap import swap
+from twintide.core.state.cache import Cache
 from twintide.core.state.manifest import Lease
 from twintide.spark.session import spark_session
 
@@ -76,3 +79,19 @@ def test_a_stream_stays_displaced_though_its_successor_has_ended(site, stream):
     Writer.claim(site.objects).release()
     with pytest.raises(Displaced):
         stream.result(timeout=120)
+
+
+def test_a_job_starts_though_the_catalog_was_collected_while_it_waited_for_spark(site, spark, monkeypatch):
+    def archive(x):
+        (site.root / f"{x}.jsonl").write_text(json.dumps({"ts": "2026-03-01", "x": x}) + "\n")
+        site.stream_once(spark)
+
+    site.write({"events": events_source({"x": "integer"}, files="*.jsonl")}, {"total": "SELECT sum(x) FROM events"})
+    archive(1)
+    start = Start(site.project)
+    archive(2)
+    site.objects.store.delete([start.snapshot.manifest.sources["events"].catalog])
+    monkeypatch.setattr(site.objects, "cache", Cache(0))
+    monkeypatch.setattr("twintide.spark.session.spark_session", lambda *_, **__: nullcontext(spark))
+    with start.cluster("test") as cluster:
+        assert cluster.list_files()

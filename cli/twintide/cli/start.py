@@ -10,6 +10,7 @@ from twintide.core.inputs.topics import Topics
 from twintide.core.prepare import prepare
 from twintide.core.project.folder import Project
 from twintide.core.protocol.patience import OUTAGE_SECONDS, Patience
+from twintide.core.state.snapshot import read_snapshot
 
 if TYPE_CHECKING:
     from twintide.spark.cluster import SparkCluster
@@ -40,7 +41,8 @@ class Start:
             patiently(lambda: self._reach(topics))
             spark = patiently(lambda: stack.enter_context(spark_session(project, job, verbose=chosen.verbose)))
             cluster = patiently(lambda: SparkCluster(spark, project.address, project.archive, topics))
-            patiently(lambda: cluster.require_archive(self.snapshot))
+            # Spark can wait so long for a queue that what the first snapshot named has been collected.
+            patiently(lambda: cluster.require_archive(read_snapshot(self.snapshot.objects)))
             if not project.shipped:
                 self._proof.touch()
             yield cluster
