@@ -43,13 +43,11 @@ _TUNING = {
     **dict.fromkeys(["rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"], LOOPBACK),
 }
 _JVM = [
-    *(
-        "-Xms4g",
-        "-Xmx4g",
-        "-XX:+UseParallelGC",
-        "--enable-native-access=ALL-UNNAMED",
-        "--sun-misc-unsafe-memory-access=allow",
-    ),
+    "-Xms4g",
+    "-Xmx4g",
+    "-XX:+UseParallelGC",
+    "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
     *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "time", "util")),
 ]
 _TYPES = {"varchar": "STRING", "timestamp": "STRING"}
