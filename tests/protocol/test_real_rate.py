@@ -119,7 +119,7 @@ def test_one_fold_every_twelve_commits_keeps_up():
     for tick in range(7 * 28_800 if SOAK else 2000):
         segments += [Segment(index="", after=n, last=n + 1, size=400_000) for n in range(12 * tick, 12 * tick + 12)]
         most = max(most, len(segments))
-        if inputs := fold._worth_folding(segments):
+        if inputs := fold._worth_folding(segments, fold.FAN_IN):
             start, size = segments.index(inputs[0]), sum(each.size for each in inputs)
             segments[start : start + len(inputs)] = [inputs[0].but(last=inputs[-1].last, size=size)]
     print(f"at most {most} segments")

@@ -29,13 +29,23 @@ def test_folding_leaves_few_segments_and_rewrites_a_row_few_times():
     segments, rewritten, commits, most = [], 0, 2000, 0
     for number in range(1, commits + 1):
         segments.append(Segment(index="", after=number - 1, last=number, size=fold.SMALL_BYTES))
-        while inputs := fold._worth_folding(segments):
+        while inputs := fold._worth_folding(segments, fold.FAN_IN):
             start, size = segments.index(inputs[0]), sum(each.size for each in inputs)
             segments[start : start + len(inputs)] = [inputs[0].but(last=inputs[-1].last, size=size)]
             rewritten += size
         most = max(most, len(segments))
     assert most <= fold.FAN_IN * log(commits, fold.FAN_IN)
     assert rewritten <= log(commits, 3) * commits * fold.SMALL_BYTES
+
+
+def test_a_busy_job_folds_later_but_does_fold(tmp_path):
+    world = project(tmp_path)
+    folded = []
+    for _ in range(fold.FAN_IN_BUSY):
+        world.commit(event())
+        folded.append(fold.fold(world.objects, world.cluster, busy=True))
+    assert folded == [False] * (fold.FAN_IN_BUSY - 1) + [True]
+    assert by_day(world) == {1: fold.FAN_IN_BUSY}
 
 
 def test_what_is_stored_does_not_grow_with_the_number_of_runs(tmp_path):

@@ -33,6 +33,8 @@ from twintide.spark.results import SparkShelf, collect
 from twintide.spark.session import explained
 
 _ONLY = "only"
+_TASK_CACHE_BYTES = 64 << 20
+"""Neighbouring merges share tiles. No later task reads them, so the cache ends with the task."""
 _WITH_PARTS = pa.schema({"result": pa.binary(), "source": pa.string(), "part": pa.binary()})
 
 
@@ -184,7 +186,7 @@ class SparkCluster:
 
 def _call[T, R](address: Address, task: Task[T, R], item: T) -> R:
     _freeze(len(sys.modules))
-    return task(open_objects(address), item)
+    return task(open_objects(address, _TASK_CACHE_BYTES), item)
 
 
 @cache

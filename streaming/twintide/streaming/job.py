@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import Event, Lock
 
 from twintide.core.errors import Outage, TwintideError, counted
+from twintide.core.kernel.run import RUN_ROWS
 from twintide.core.protocol.background import every
 from twintide.core.protocol.chores import catch_up
 from twintide.core.protocol.collect import collect
@@ -43,6 +44,7 @@ class Stream:
         self._patience = Patience(stop)
         self._reported_at = 0.0
         self._records = 0
+        self._large_at: float | None = None
 
     def run(self, *, displace: bool = True) -> int:
         """Returns how many records were committed."""
@@ -51,7 +53,7 @@ class Stream:
         with ExitStack() as stack:
             stack.callback(_unless_cut_off, writer.release)
             stack.enter_context(every(LEASE_MS / 3000, lambda: _unless_cut_off(writer.renew)))
-            stack.enter_context(every(FOLD_SECONDS, lambda: fold(objects, cluster)))
+            stack.enter_context(every(FOLD_SECONDS, lambda: fold(objects, cluster, busy=self._is_behind())))
             stack.enter_context(every(SEAL_SECONDS, lambda: (seal(objects, cluster), collect(objects, cluster))))
             stack.enter_context(every(RETAIN_SECONDS, self._retain))
             self._keep_following(writer)
@@ -80,6 +82,11 @@ class Stream:
                 return writer.reclaim()
             except TwintideError as error:
                 self._patience.pause(error)
+
+    def _is_behind(self) -> bool:
+        """Whether the last commit was a large one, and another is under way or may still follow."""
+        at = self._large_at
+        return at is not None and (self._turn.locked() or time.monotonic() - at < FOLD_SECONDS)
 
     def _retain(self) -> None:
         while not self._stop.is_set() and retain(self._objects, self._cluster):
@@ -127,6 +134,7 @@ class Stream:
 
     def _report(self, records: int) -> None:
         self._records += records
+        self._large_at = time.monotonic() if 2 * records >= RUN_ROWS * self._cluster.slots else None
         self._patience.restore()
         if records and time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._reported_at = time.monotonic()

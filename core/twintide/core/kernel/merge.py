@@ -19,7 +19,7 @@ from twintide.core.engine import PERIOD, Connection, connect, run
 from twintide.core.plan import STATE, Plan, Relation
 from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tile
-from twintide.core.state.scan import comparable, empty_states, live_tiles, read_rows
+from twintide.core.state.scan import comparable, concatenated, empty_states, live_tiles, read_rows
 from twintide.core.state.tiles import TileWriter
 
 TASK_ROWS = 1_000_000
@@ -44,10 +44,10 @@ class _Slice:
         return (self.low is None or greatest >= self.low) and (self.high is None or least < self.high)
 
     def holds(self, tile: Tile) -> bool:
-        least, greatest, _ = tile.bounds[self.column]
-        return least is None or (
-            (self.low is None or least >= self.low) and (self.high is None or greatest < self.high)
-        )
+        least, greatest, nulls = tile.bounds[self.column]
+        if self.low is not None and (nulls or least < self.low):
+            return False
+        return least is None or self.high is None or greatest < self.high
 
     def of(self, rows: pa.Table) -> pa.Table:
         values = comparable(rows[self.column])
@@ -78,7 +78,7 @@ class Merge:
     @cached_property
     def rows(self) -> int:
         """A tile that reaches beyond the slice counts half."""
-        return sum(_rows(tile) // (1 if all(each.holds(tile) for each in self.slices) else 2) for tile in self.tiles)
+        return sum(_rows(tile) // (1 if self._holds(tile) else 2) for tile in self.tiles)
 
     @property
     def load(self) -> int:
@@ -91,10 +91,15 @@ class Merge:
         return replace(self, pieces=tuple(pieces))
 
     def read(self, objects: Objects, pieces: Sequence[Piece]) -> pa.Table | None:
-        rows = read_rows(objects, pieces, self.number)
-        for each in self.slices if rows is not None else ():
-            rows = each.of(rows)
-        return rows
+        """Only the tiles at the slice's edges are filtered."""
+        inside = read_rows(objects, pieces, self.number, self._holds)
+        edges = read_rows(objects, pieces, self.number, lambda tile: not self._holds(tile))
+        for each in self.slices if edges is not None else ():
+            edges = each.of(edges)
+        return concatenated([rows for rows in (inside, edges) if rows is not None])
+
+    def _holds(self, tile: Tile) -> bool:
+        return all(each.holds(tile) for each in self.slices)
 
 
 def _rows(tile: Tile) -> int:

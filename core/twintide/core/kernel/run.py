@@ -18,6 +18,7 @@ from twintide.core.state.objects import Objects
 from twintide.core.state.parts import Piece, Tally
 from twintide.core.state.scan import in_periods
 from twintide.core.state.tiles import TileWriter
+from twintide.core.store.base import Store
 
 RUN_ROWS = 1_000_000
 """A view's rows for so many events make one sorted run. The more events, the less is left to merge."""
@@ -56,11 +57,12 @@ class Kernel:
 
 def load_kernel(objects: Objects, key: str) -> Kernel:
     """Spark reuses its Python workers, so only a worker's first task pays for this."""
-    return _load_kernel(objects, key, threading.get_ident())
+    return _load_kernel(objects.store, key, threading.get_ident())
 
 
 @lru_cache(maxsize=2)
-def _load_kernel(objects: Objects, key: str, _thread: int) -> Kernel:
+def _load_kernel(store: Store, key: str, _thread: int) -> Kernel:
+    objects = Objects(store)
     definitions = objects.part(Definitions, key)
     db = connect(definitions.zone, threads=1)
     for name, table in definitions.tables.items():

@@ -6,6 +6,7 @@ of its quarters. A read takes at most three of each length, and a late event cos
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from twintide.core.cluster import Cluster
 from twintide.core.engine import PERIOD
@@ -83,5 +84,5 @@ def merge_bases(pinned: Snapshot, cluster: Cluster, plan: Plan, stretches: Seque
 
 def _dated(piece: Piece, period: int) -> Piece:
     """All rows of a batch segment are live, and a tile that claims one period is read whole."""
-    tiles = tuple(tile.but(bounds=tile.bounds | {PERIOD: (period, period, False)}) for tile in piece.tiles)
+    tiles = tuple(replace(tile, bounds=tile.bounds | {PERIOD: (period, period, False)}) for tile in piece.tiles)
     return Piece(periods={period: Tally()}, tiles=tiles)

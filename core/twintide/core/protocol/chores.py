@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from twintide.core.cluster import Cluster
 from twintide.core.protocol.collect import collect
@@ -17,7 +18,8 @@ Chore = Callable[[Objects, Cluster], bool]
 
 def catch_up(objects: Objects, cluster: Cluster, *, briefly: bool = False) -> None:
     """Do all that is due; `briefly` leaves out what can take long and can wait."""
-    for chore in (seal, fold, collect) if briefly else (seal, retain, fold, collect):
+    chores: list[Chore] = [seal, partial(fold, busy=True), collect] if briefly else [seal, retain, fold, collect]
+    for chore in chores:
         finish(chore, objects, cluster)
 
 

@@ -14,20 +14,21 @@ from twintide.core.state.pages import Link
 from twintide.core.state.parts import Backlog, Index
 from twintide.core.state.snapshot import Snapshot, read_snapshot
 
-FAN_IN = 8
+FAN_IN, FAN_IN_BUSY = 8, 32
 MOST_INPUTS = 256
 BACKLOG_LINKS = 32
 SMALL_BYTES = 1 << 20
 
 
-def fold(objects: Objects, cluster: Cluster) -> bool:
-    """Fold once, if there is something worth folding."""
+def fold(objects: Objects, cluster: Cluster, *, busy: bool = False) -> bool:
+    """Fold once, if there is something worth folding. A job that is `busy` lets more segments gather first."""
     snapshot = read_snapshot(objects)
     manifest, born = snapshot.manifest, snapshot.born()
     # A pin that comes later is at or past today's head, so it can't fall inside this fold.
     cut = manifest.pin.cut if manifest.pin else manifest.head
     sides = [[segment for segment in manifest.speed if (segment.last <= cut) is below] for below in (True, False)]
-    inputs = _worth_folding(sides[0]) or _worth_folding(sides[1])
+    fan_in = FAN_IN_BUSY if busy else FAN_IN
+    inputs = _worth_folding(sides[0], fan_in) or _worth_folding(sides[1], fan_in)
     if not inputs:
         return False
 
@@ -60,7 +61,7 @@ def _backlog(snapshot: Snapshot, segments: Sequence[Segment], born: int) -> tupl
     return Backlog.gathered(snapshot.objects, born, links, BACKLOG_LINKS)
 
 
-def _worth_folding(segments: Sequence[Segment]) -> Sequence[Segment]:
+def _worth_folding(segments: Sequence[Segment], fan_in: int) -> Sequence[Segment]:
     """The longest run in which each row's segment at least triples, so that a row is rewritten only a few times."""
     best: Sequence[Segment] = ()
     for start in range(len(segments)):
@@ -69,6 +70,6 @@ def _worth_folding(segments: Sequence[Segment]) -> Sequence[Segment]:
         total = largest = 0
         for end, segment in enumerate(segments[start : start + MOST_INPUTS], start + 1):
             total, largest = total + segment.size, max(largest, segment.size)
-            if end - start >= max(FAN_IN, len(best) + 1) and (3 * largest <= total or total <= SMALL_BYTES):
+            if end - start >= max(fan_in, len(best) + 1) and (3 * largest <= total or total <= SMALL_BYTES):
                 best = segments[start:end]
     return best

@@ -3,7 +3,6 @@
 import secrets
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -121,7 +120,6 @@ def room_of(rows: pa.Table | pa.RecordBatch | pa.Array) -> int:
     return int(rows.get_total_buffer_size()) + 2048
 
 
-@cache
-def open_objects(address: Address) -> Objects:
-    """A job's or an executor's way to the store, which waits out a short outage."""
-    return Objects(address.open(PATIENCE_SECONDS))
+def open_objects(address: Address, cache_bytes: int = 16 << 20) -> Objects:
+    """A job's or a task's way to the store, which waits out a short outage."""
+    return Objects(address.open(PATIENCE_SECONDS), cache_bytes)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -15,7 +16,10 @@ Bounds = tuple[Value | None, Value | None, bool]
 """A column's least and greatest value in one tile, and whether it has NULLs. Dates and times are integers."""
 
 
-class Tile(Model):
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """No `Model`, which takes twice the room: a job holds one for every few thousand events."""
+
     key: str
     relation: int
     rows: int
