@@ -76,13 +76,12 @@ def stream(
     from twintide.streaming.job import Stream, require_no_stopped_files
 
     start = Start(project, stop)
-    snapshot = start.snapshot
     with start.cluster("stream") as cluster:
         listen()  # Spark has taken SIGINT for itself.
-        records = Stream(snapshot.objects, cluster, project.root, stop, once=once).run()
+        records = Stream(start.objects, cluster, project.root, stop, once=once).run()
     log.info("Read %s.", counted(records, "new record"))
     if once:
-        require_no_stopped_files(snapshot.objects)
+        require_no_stopped_files(start.objects)
 
 
 def batch(project: Project, anyway: AnywayOption = None, format: FormatOption = Format.table) -> None:
@@ -104,9 +103,10 @@ def backfill(
     """Recompute days from the raw archive, dirty or not."""
     from twintide.batch.scope import Request
     from twintide.cli.start import Start
+    from twintide.core.state.snapshot import read_snapshot
 
     start = Start(project)
-    views = tuple(start.snapshot.plan(name).name for name in view or ())
+    views = tuple(read_snapshot(start.objects).plan(name).name for name in view or ())
     _recompute(start, Request((first.date(), last.date()), views), anyway, format)
 
 
@@ -117,9 +117,8 @@ def _recompute(start: Start, request: Request, anyway: str | None, format: Forma
     from twintide.core.protocol.chores import catch_up
     from twintide.streaming.job import require_no_stopped_files
 
-    project, snapshot = start.project, start.snapshot
-    objects, zone = snapshot.objects, snapshot.definitions.zone
-    require_valid_checks(snapshot.definitions)
+    project, objects, zone = start.project, start.objects, start.definitions.zone
+    require_valid_checks(start.definitions)
     with start.cluster("batch") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Giving up the pin spares the next run a wait.
         unread = _commit_waiting_input(project, objects, cluster)
@@ -149,11 +148,10 @@ def upkeep(project: Project) -> None:
     from twintide.core.state.snapshot import read_snapshot
 
     start = Start(project)
-    snapshot = start.snapshot
     with start.cluster("upkeep") as cluster:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        _patiently(lambda: catch_up(snapshot.objects, cluster))
-    after = read_snapshot(snapshot.objects)
+        _patiently(lambda: catch_up(start.objects, cluster))
+    after = read_snapshot(start.objects)
     files = counted(sum(after.catalog(source).count for source in after.manifest.sources), "file")
     segments = counted(len(after.manifest.speed), "speed segment")
     log.info("Archived up to commit %d, in %s. %s left.", after.manifest.sealed, files, segments)

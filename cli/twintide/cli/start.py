@@ -28,7 +28,9 @@ class Start:
         self._proof = project.state_folder / "started"
         known = project.shipped or (not project.built_in and self._proof.exists())
         self._patience = Patience(stop, OUTAGE_SECONDS if known else 0, mishaps=0)
-        self.snapshot = self._patience.call(lambda: prepare(project))
+        # Spark can wait so long for a queue that what this snapshot names is collected, so it isn't kept.
+        snapshot = self._patience.call(lambda: prepare(project))
+        self.objects, self.definitions = snapshot.objects, snapshot.definitions
 
     @contextmanager
     def cluster(self, job: str) -> Iterator[SparkCluster]:
@@ -41,13 +43,12 @@ class Start:
             patiently(lambda: self._reach(topics))
             spark = patiently(lambda: stack.enter_context(spark_session(project, job, verbose=chosen.verbose)))
             cluster = patiently(lambda: SparkCluster(spark, project.address, project.archive, topics))
-            # Spark can wait so long for a queue that what the first snapshot named has been collected.
-            patiently(lambda: cluster.require_archive(read_snapshot(self.snapshot.objects)))
+            patiently(lambda: cluster.require_archive(read_snapshot(self.objects)))
             if not project.shipped:
                 self._proof.touch()
             yield cluster
 
     def _reach(self, topics: Topics | None) -> None:
-        for source in self.snapshot.definitions.sources.values():
+        for source in self.definitions.sources.values():
             if topics and source.kafka:
                 topics.identity(source.kafka.topic)

@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+from pathlib import Path
 
 from twintide.core.errors import TwintideError
 from twintide.infra import process
@@ -22,7 +23,7 @@ def launch(service: Service) -> None:
     _configure(service)
     _set_up(service, java)
     # YARN's containers inherit this, unless their application names another Java.
-    with_home = ["env", f"JAVA_HOME={find_java().parent.parent}"]
+    with_home = ["env", f"JAVA_HOME={Path(java[0]).parent.parent}"]
     for daemon in stopped:
         process.start([*with_home, *java, *daemon.arguments], service.pid_file(daemon), service.log)
 

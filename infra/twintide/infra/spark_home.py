@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 OLDEST = (3, 5)
 _NEWEST_JAVA = {(4, 0): 17, (4, 2): 21}
 """For each Spark before the given one."""
-_CORE = re.compile(r"spark-core_(\d+\.\d+)-((\d+)\.(\d+)\.\d+).*\.jar")
+_CORE = re.compile(r"spark-core_(\d+\.\d+)-(\d+\.\d+\.\d+).*\.jar")
 _CONNECTOR = "spark-sql-kafka-0-10"
 
 
@@ -34,10 +34,15 @@ class SparkHome:
         conf = Path(os.environ.get("SPARK_CONF_DIR") or self.folder / "conf").absolute()
         return {"SPARK_HOME": str(self.folder), "SPARK_CONF_DIR": str(conf)}
 
+    @property
+    def line(self) -> tuple[int, int]:
+        major, minor, _ = self.version.split(".")
+        return int(major), int(minor)
+
     def java_trouble(self) -> str | None:
         """What to do, if this machine's Java is newer than this Spark supports."""
-        line, java = tuple(map(int, self.version.split(".")[:2])), major_version(find_java())
-        newest = next((newest for before, newest in _NEWEST_JAVA.items() if line < before), java)
+        java = major_version(find_java())
+        newest = next((newest for before, newest in _NEWEST_JAVA.items() if self.line < before), java)
         return (
             f"Spark {self.version} isn't made for Java {java}. Point JAVA_HOME at Java {newest}."
             if java > newest
@@ -53,7 +58,7 @@ class SparkHome:
         """The jars that this Spark needs to read Kafka; none if it has a connector, or `conf` names one."""
         if any(self.folder.glob(f"jars/{_CONNECTOR}*")) or any(_CONNECTOR in value for value in conf.values()):
             return []
-        pins = f"spark-kafka-{self.version.rpartition('.')[0]}_{self.scala}"
+        pins = f"spark-kafka-{self.line[0]}.{self.line[1]}_{self.scala}"
         own = f"add `spark.jars.packages: org.apache.spark:{_CONNECTOR}_{self.scala}:{self.version}` to spark.conf"
         if not (PINS / f"{pins}.txt").is_file():
             raise UsageError(f"Twintide has no Kafka connector for Spark {self.version}. In the profile, {own}.")
@@ -95,6 +100,7 @@ def _inspect(folder: Path, place: str) -> SparkHome:
     core = next(filter(None, (_CORE.fullmatch(jar.name) for jar in folder.glob("jars/spark-core_*"))), None)
     if core is None:
         raise UsageError(f"{place}: {folder} has no jars/spark-core_*.jar. Name the folder that Spark is installed in.")
-    if (int(core[3]), int(core[4])) < OLDEST:
+    spark = SparkHome(folder, core[2], core[1])
+    if spark.line < OLDEST:
         raise UsageError(f"{place}: {folder} is Spark {core[2]}. Use Spark {OLDEST[0]}.{OLDEST[1]} or newer.")
-    return SparkHome(folder, core[2], core[1])
+    return spark

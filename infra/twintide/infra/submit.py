@@ -87,6 +87,8 @@ def submission(
     mode = (deploy_mode or profile.spark.deploy_mode) if yarn else "client"
     refuse_exposed_secrets(project)
     env, spark = submit_variables(project), cluster_spark(project)
+    if trouble := spark.java_trouble():
+        log.warning("%s", trouble)
     defaults = spark.defaults()
     connector = cluster_connector(project)
     key = new_key(prepare(project).born())
@@ -130,8 +132,6 @@ def stream_tag(project: Project) -> str:
 
 
 def submit_variables(project: Project) -> dict[str, str]:
-    if trouble := cluster_spark(project).java_trouble():
-        log.warning("%s", trouble)
     master = project.profile.spark.master
     variables = cluster_spark(project).variables | hadoop_variables(project)
     if master.startswith("local") or on_stack(project):

@@ -33,10 +33,10 @@ def _java() -> Findings:
 
 def _spark(project: Project) -> Findings:
     spark, own = cluster_spark(project), own_spark()
-    program, major = spark.folder / "bin" / "spark-submit", int(spark.version.partition(".")[0])
+    program = spark.folder / "bin" / "spark-submit"
     if not os.access(program, os.X_OK):
         yield failed("spark", f"{program} is missing or can't be run. Install this Spark again.", spark.version)
-    elif major > _NEWEST_SPARK:
+    elif spark.line[0] > _NEWEST_SPARK:
         yield failed("spark", f"{program} is too new. Name a Spark 3.5 or 4.x as spark.home.", spark.version)
     elif trouble := spark.java_trouble():
         yield warning("spark", trouble, spark.version)
