@@ -1,10 +1,10 @@
 """What Twintide needs from a store."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Protocol
 
 
-class Store(Protocol):
+class Store(Hashable, Protocol):
     """Immutable objects by key, and one manifest. Threads may share a store; after a fork it reconnects."""
 
     def create(self) -> None:
