@@ -56,12 +56,12 @@ def events_of(commits):
     return [event for commit in commits for event in commit.records if event]
 
 
-def check_answer(view, answer, edition, commits):
-    """`commits` are those up to the answer's position."""
+def check_answer(view, answer, edition, commits, applied):
+    """`commits` are those up to the answer's position, and `applied` the shifts that have ever been in force."""
     if view == "kinds":
         _check_kinds(answer, commits)
     else:
-        _check_days(answer, edition, edition.divisors()[view], commits)
+        _check_days(answer, edition, edition.divisors()[view], commits, applied)
 
 
 def check_counts(counts, commits, *, lossy):
@@ -85,14 +85,14 @@ def _check_kinds(answer, commits):
         assert found == right, f"wrong answer: {found} is not {right}"
 
 
-def _check_days(answer, edition, divisor, commits):
+def _check_days(answer, edition, divisor, commits, applied):
     """Each day must be right for some cut of its own, and all days for the same parser in the batch layer."""
     found = defaultdict(dict)
     for day, k, n, total in as_tuples(answer.rows):
         found[day][k] = (n, total)
-    shifts = {edition.shift} if answer.settled else {0, edition.shift}
+    shifts = {edition.shift} if answer.settled else applied
     cuts = [len(commits)] if answer.settled else range(len(commits) + 1)
-    days = {*found, *(event.day(shift) for event in events_of(commits) for shift in (0, edition.shift))}
+    days = {*found, *(event.day(shift) for event in events_of(commits) for shift in applied)}
 
     def explained(day, shift):
         options = [_day(commits, day, divisor, cut, shift) for cut in cuts]

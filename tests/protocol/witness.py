@@ -22,7 +22,7 @@ class Witness(MemoryStore):
         self.skipped = 0
         self.dropped = {}
         """For each partition, the offset below which Kafka has dropped records."""
-        self.swaps = []
+        self.swaps, self.shifts = [], set()
         self._edition_of = edition_of
         self._last = Manifest()
         self._writers = []
@@ -32,6 +32,9 @@ class Witness(MemoryStore):
         if swapped := super().swap_manifest(old, new):
             before, after = self._last, load_model(Manifest, new)
             self._last = after
+            if after.definitions != before.definitions:
+                # Of two edits that race, the older can land last, and so take a shift back.
+                self.shifts.add(self.edition().shift)
             self._follow(before, after)
             self.check_named()
             if after.head == before.head and (after.speed, after.views) != (before.speed, before.views):
@@ -56,7 +59,7 @@ class Witness(MemoryStore):
         """Check an answer that was made from the manifest `stored`."""
         manifest = load_model(Manifest, stored or self.manifest)
         assert answer.position.commit == manifest.head
-        check_answer(view, answer, self.edition(stored), self.commits[: manifest.head])
+        check_answer(view, answer, self.edition(stored), self.commits[: manifest.head], self.shifts)
         lost = any(gap.reason == "lost" for gap in answer.gaps)
         assert self.dropped or not lost, "a loss is reported, and nothing was lost"
         assert lost or stored or not self.skipped, "unread input was skipped in silence"
