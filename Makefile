@@ -5,7 +5,8 @@ UV ?= uv
 BIN := .venv/bin
 # Airflow is large, and its pyspark-client shares files with pyspark, so it has an environment and a lock of its own.
 AIRFLOW_BIN := .venv-airflow/bin
-LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) --upgrade --no-header --no-annotate --group dev --extra checks
+LOCK := $(UV) pip compile pyproject.toml --quiet --universal --python-version $(PYTHON_VERSION) --upgrade --no-header --no-annotate --group dev --extra checks \
+	--extra collect-amqp --extra collect-database --extra collect-kafka --extra collect-sftp
 
 .PHONY: help install demo demo-stack airflow test test-servers test-airflow test-install lint soak chaos bench stack-up lock
 .NOTPARALLEL:
