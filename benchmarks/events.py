@@ -1,4 +1,4 @@
-"""Seeded events for the two workloads, as files in order of arrival. Each set is made once and kept."""
+"""Seeded events for the workloads, as files in order of arrival. Each set is made once and kept."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -32,6 +32,17 @@ _SIGNALS = f"""
         bytes,
         latency_ms,
         concat_ws('.', 10, address >> 16, (address >> 8) & 255, address & 255) AS ip
+    FROM draws
+"""
+_REQUESTS = """
+    SELECT
+        concat_ws('.', 10, client >> 16, (client >> 8) & 255, client & 255) AS client,
+        strftime(TIMESTAMP '2026-03-01 22:00:00' + to_seconds(second), '%Y-%m-%d %H:%M:%S') AS ts,
+        CASE WHEN luck % 10 = 9 THEN 'POST' ELSE 'GET' END AS method,
+        format('/catalogue/section-{}/item-{}.html', page % 40, page) AS path,
+        [200, 304, 404, 500][1 + luck // 30] AS status,
+        bytes,
+        'Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/' || 100 + client % 50 AS agent
     FROM draws
 """
 _SALES = f"""
@@ -90,6 +101,23 @@ def wide(events: int) -> Workload:
         )
 
     return _workload("wide", str(events), draw, _SALES, "FORMAT csv, HEADER false")
+
+
+def web(events: int) -> Workload:
+    """Four hours of requests to a web site, from 200,000 clients to 5,000 paths."""
+
+    def draw(random: np.random.Generator) -> pa.Table:
+        return pa.table(
+            {
+                "second": np.linspace(0, 4 * 3600, events, endpoint=False, dtype=np.int64),
+                "client": _skewed(random, 200_000, events),
+                "page": _skewed(random, 5000, events),
+                "luck": _skewed(random, 100, events),
+                "bytes": random.lognormal(9, 1.5, events).astype(np.int64),
+            }
+        )
+
+    return _workload("web", str(events), draw, _REQUESTS, "FORMAT json")
 
 
 def _workload(name: str, size: str, draw: Callable[[np.random.Generator], pa.Table], sql: str, form: str) -> Workload:

@@ -30,8 +30,8 @@ def from_files(bench: Bench) -> Iterator[Figure]:
 
     # A sink that discards leaves nothing to check, so the same queries first write to HBase.
     consumed(bench.peer, HandWritten, workload, None)
-    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, None))
-    theirs = _rates(bench, workload, "hand-written", discarding)
+    own = rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, None))
+    theirs = rates(bench, workload, "hand-written", discarding)
     yield Figure("Stream, files to SQLite", "events/s", own, "hand-written, discarding", theirs, 5)
 
 
@@ -45,15 +45,15 @@ def consumed(engine: Engine, deploy: Callable[..., Deployment], workload: Worklo
 
 def _beside_all(bench: Bench, what: str, workload: Workload) -> Iterator[Figure]:
     topic = bench.topic(workload)
-    own = _rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, topic))
+    own = rates(bench, workload, "Twintide", partial(consumed, bench.own, Twintide, workload, topic))
     for peer, deploy, must in [("hand-written", HandWritten, 5), ("tuned Spark", Tuned, 2)]:
-        theirs = _rates(bench, workload, peer, partial(consumed, bench.peer, deploy, workload, topic))
+        theirs = rates(bench, workload, peer, partial(consumed, bench.peer, deploy, workload, topic))
         yield Figure(what, "events/s", own, peer, theirs, must)
     with flink() as run:
-        theirs = _rates(bench, workload, "Flink", partial(run, workload, topic))
+        theirs = rates(bench, workload, "Flink", partial(run, workload, topic))
     yield Figure(what, "events/s", own, "Flink", theirs, 2)
 
 
-def _rates(bench: Bench, workload: Workload, label: str, run: Callable[[], float]) -> list[float]:
+def rates(bench: Bench, workload: Workload, label: str, run: Callable[[], float]) -> list[float]:
     count = workload.count()
     return [count / seconds for seconds in bench.size.repeat(label, run)]

@@ -9,7 +9,8 @@ import pytest
 
 from tests.support.world import as_tuples
 from twintide.core.inputs import records
-from twintide.core.inputs.records import Unreadable, read_records
+from twintide.core.inputs.files import Unreadable
+from twintide.core.inputs.records import read_records
 from twintide.core.project.spec import Source
 from twintide.core.state.parts import Progress
 from twintide.serving.preview import preview

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.world import World, events_source
 from twintide.core.engine import PERIOD, connect
-from twintide.core.kernel import parser
+from twintide.core.kernel import parser, texts
 from twintide.core.kernel.parser import RECORDS, Parser
 from twintide.core.project.spec import Source
 
@@ -132,7 +132,8 @@ def test_a_time_is_computed():
 
 
 def test_each_broken_json_record_has_its_own_reason(monkeypatch):
-    monkeypatch.setattr(parser, "MOST_RECORD_BYTES", 1 << 20)
+    for module in (parser, texts):
+        monkeypatch.setattr(module, "MOST_RECORD_BYTES", 1 << 20)
     cases = {
         f' {{"ts": "{DAY}", "id": 1, "other": [{{}}]}} ': 1,
         f'\ufeff{{"ts": "{DAY}", "id": 2}}': 2,

@@ -45,7 +45,8 @@ def opened(tmp_path, monkeypatch):
         ),
         ("", "tables: {t: {files: a, keys: b}}", "9:24: tables.t.keys: there is no such key. Did you mean key?"),
         ("    time: ts\n", "", "4:3: sources.orders: add the key time."),
-        ("json", "xml", "6:5: sources.orders.format.type: 'xml' can't be used. Choose 'json' or 'csv'."),
+        ("json", "xml", "6:5: sources.orders.format.type: 'xml' can't be used. Choose 'json', 'csv', 'access_log', 'regex', "
+            "'parquet', 'avro' or 'python'."),
         ("bigint", "bigit", "7:30: sources.orders.columns.uid: there is no type bigit. Did you mean bigint?"),
         (
             "bigint",
@@ -113,8 +114,8 @@ def opened(tmp_path, monkeypatch):
         (
             "json",
             "{type: csv, delimiter: '\\t'}",
-            "6:25: sources.orders.format.delimiter: '\\\\t' can't be used. Give one character, "
-            'such as ";" or "\\t".',
+            "6:25: sources.orders.format.delimiter: '\\\\t' can't be used. Give up to 16 characters, "
+            'such as ";", "||" or "\\t".',
         ),
         (
             "json",

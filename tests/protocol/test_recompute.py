@@ -11,7 +11,7 @@ from tests.protocol.example import COLUMNS, by_day, event, project
 from tests.support.world import World, events_source
 from twintide.batch import drift, recompute
 from twintide.core import archive
-from twintide.core.archive import ARCHIVED, WHOLE, Spool, decode_part
+from twintide.core.archive import ARCHIVED, Spool, decode_part
 from twintide.core.engine import PERIOD, connect
 from twintide.core.errors import TwintideError
 from twintide.core.kernel import merge
@@ -71,11 +71,11 @@ def test_a_part_with_any_damaged_value_is_refused_by_name():
     rng = random.Random(0)
     rows = pa.Table.from_pylist([{"value": rng.randbytes(100), "commit": 1} for _ in range(200)], ARCHIVED)
     (part,) = parts_of(rows)
-    whole = pa.Table.from_batches(decode_part("f", pa.py_buffer(part), WHOLE))
+    whole = pa.Table.from_batches(decode_part("f", pa.py_buffer(part)))
     assert (whole.select(ARCHIVED.names), whole["key"].null_count) == (rows, 200)
     for damaged in (part[:-9], part[:9000] + bytes([part[9000] ^ 1]) + part[9001:]):
         with pytest.raises(TwintideError, match="The archive's f is damaged"):
-            list(decode_part("f", pa.py_buffer(damaged), ARCHIVED))
+            list(decode_part("f", pa.py_buffer(damaged)))
 
 
 def test_records_that_do_not_compress_make_several_parts(monkeypatch):
@@ -85,7 +85,10 @@ def test_records_that_do_not_compress_make_several_parts(monkeypatch):
     rows = pa.Table.from_pylist([{"value": rng.randbytes(1000)} for _ in range(200)], ARCHIVED)
     parts = list(map(pa.py_buffer, parts_of(rows[:1], rows[1:150], rows[150:])))
     assert max(part.size for part in parts) < 50_000
-    assert pa.Table.from_batches(batch for part in parts for batch in decode_part("f", part, ARCHIVED)) == rows
+    assert (
+        pa.Table.from_batches(batch for part in parts for batch in decode_part("f", part)).select(ARCHIVED.names)
+        == rows
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -229,3 +229,23 @@ def test_a_large_commit_archives_its_own_records(site, topic, spark, admin, monk
     assert (site.rows("FROM sum_a, sum_b"), site.answer("FROM sum_a, sum_b").settled) == ([(3, 40)], True)
     (part,) = Path(site.project.archive, "b").glob("*/*.parquet")
     assert pq.read_table(part, columns=["key", "value"]).to_pylist() == [{"key": b"key", "value": event(40)}]
+
+
+def test_avro_messages_and_their_metadata_are_columns_in_both_layers(site, spark, admin):
+    schema = {"type": "record", "name": "E", "fields": [{"name": "x", "type": "int"}]}
+    (site.root / "e.avsc").write_text(json.dumps(schema))
+    columns = {
+        "x": "integer",
+        "ts": {"type": "timestamp", "metadata": "timestamp"},
+        "user": {"type": "bigint", "metadata": "key"},
+        "trace": {"type": "varchar", "metadata": "headers.trace"},
+    }
+    source = {"kafka": site.name, "format": {"type": "avro", "schema_file": "e.avsc"}, "columns": columns, "time": "ts"}
+    site.write({"events": source}, {"total": "SELECT x, epoch_ms(ts) AS ms, user, trace FROM events ORDER BY x"})
+    create(admin, site.name)
+    sent = site.objects.clock()
+    with closing(KafkaProducer(bootstrap_servers=KAFKA.url)) as producer:
+        for value, key, headers in [(b"\x02", b"7", [("trace", b"a\xff")]), (b"\x04", None, []), (b"\x06", b"x", [])]:
+            producer.send(site.name, value, key=key, headers=headers, timestamp_ms=sent).get(timeout=60)
+    site.stream_once(spark)
+    in_both_layers(site, spark, [(1, sent, 7, "a\\xFF"), (2, sent, None, None)])

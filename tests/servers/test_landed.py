@@ -1,6 +1,9 @@
 """A source whose files land on HDFS."""
 
+import gzip
+import io
 import json
+import zipfile
 
 import pytest
 
@@ -45,3 +48,11 @@ def test_files_on_hdfs_count_once_through_growth_and_renames_and_never_half_writ
         assert total() == 333
         site.batch(spark)
         assert (total(), site.answer("FROM total").settled) == (333, True)
+
+        line = json.dumps({"ts": "2026-03-01", "x": 1000}).encode()
+        with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as zipped:
+            zipped.writestr("m", line + b"\n" + line)
+        for name, data in [("loose/h.gz", gzip.compress(line)), ("loose/i.zip", archive.getvalue())]:
+            (output := files.create(path(name))).write(data)
+            output.close()
+        assert total() == 3333

@@ -53,3 +53,33 @@ def test_both_layers_give_the_published_values(site, real_data):
             "signals": (13341, 0, 0),
             "retail": (42481, 0, 0),
         }
+
+
+@pytest.mark.parametrize("way", ["kafka", "files"])
+def test_both_layers_give_the_published_values_of_web_logs(site, real_data, way):
+    files = {"web": sorted(real_data.glob("access-log/*.log")), "nasa": sorted(real_data.glob("nasa/*.tsv"))}
+    epoch = {"column": "time", "format": "epoch_s"}
+    nasa = {"format": "csv", "columns": {"host": "varchar", "time": "timestamp", "bytes": "bigint"}, "time": epoch}
+    sources = {"web": {"format": "access_log"}, "nasa": nasa}
+    for name, source in sources.items():
+        source[way] = f"{site.name}-{name}" if way == "kafka" else list(map(str, files[name]))
+    views = {
+        "visits": "SELECT ts::date AS day, count(*) AS n, count(DISTINCT client) AS clients FROM web GROUP BY ALL",
+        "hosts": "SELECT month(time) AS month, count(DISTINCT host) AS hosts FROM nasa GROUP BY ALL",
+    }
+    site.write(sources, views)
+    for name in sources if way == "kafka" else ():
+        site.run("send", name, *files[name])
+
+    for job, settled in [(["stream", "--once"], False), (["batch"], True)]:
+        site.run(*job)
+        assert site.rows("SELECT n, clients FROM visits ORDER BY day") == [
+            (1632, 341),
+            (2893, 627),
+            (2896, 561),
+            (2579, 505),
+        ]
+        assert site.json("query", "visits", "--by", "")["rows"] == [{"n": 10_000, "clients": 1753}]
+        assert site.rows("FROM hosts ORDER BY month") == [(7, 936), (8, 853)]
+        assert site.answer("FROM visits, hosts").settled == settled
+        assert site.json("status")["sources"]["nasa"]["accepted"] == 19_998

@@ -1,7 +1,6 @@
 """Commands for writing a project. None needs a JVM or a server."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +10,7 @@ from twintide.cli.output import Format, FormatOption, show, show_rows, write
 from twintide.core.errors import UsageError, suggest
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from twintide.core.project.folder import Project
-    from twintide.core.project.spec import Source
 
 SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help="A source in twintide.yaml.")]
 ViewArgument = Annotated[str, typer.Argument(metavar="VIEW", help="A view's name.")]
@@ -67,14 +63,6 @@ def explain(project: Project, view: ViewArgument, format: FormatOption = Format.
         show(format, {"view": view, "source": plan.source, "steps": rows}, rows)
 
 
-def file_records(path: Path, source: Source) -> Iterator[pa.Table]:
-    from twintide.core.inputs.records import read_records
-    from twintide.core.state.parts import Progress
-
-    with path.open("rb") as file:
-        yield from (records for records, _ in read_records(file, str(path), source, Progress(), complete=True))
-
-
 def parse(
     project: Project,
     source: SourceArgument,
@@ -83,6 +71,7 @@ def parse(
     limit: Annotated[int | None, typer.Option(min=0, help="Print this many rows and rejects; a table has 20.")] = None,
 ) -> None:
     """Show how a file is read: its rows, and its rejects with their reasons."""
+    from twintide.core.inputs.landing import file_records
     from twintide.serving.preview import preview
     from twintide.serving.render import json_rows
 
@@ -100,6 +89,8 @@ def parse(
         if found.rejects.num_rows and format is Format.table:
             write(b"\n")
             show_rows(format, found.rejects, zone)
+    if found.reason:
+        typer.echo(f"Nearly everything is rejected. The commonest reason: {found.reason}.", err=True)
     if found.absent:
         typer.echo(f"No row has a value for {', '.join(found.absent)}. Check the spelling against the file.", err=True)
     typer.echo(f"{found.accepted:,} accepted, {found.rejected:,} rejected", err=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from twintide.cli.authoring import SourceArgument, file_records
+from twintide.cli.authoring import SourceArgument
 from twintide.cli.options import topics_of
 from twintide.cli.output import Format, FormatOption, show
 from twintide.core.errors import UsageError, counted
@@ -55,6 +55,7 @@ def send(
     """Produce files' records to a source's topic, and wait until Kafka has confirmed each."""
     from rich.console import Console
 
+    from twintide.core.inputs.landing import file_records
     from twintide.core.inputs.send import send
 
     spec = project.source(source)

@@ -114,7 +114,9 @@ def _recompute(start: Start, request: Request, anyway: str | None, format: Forma
     from twintide.batch.run import run_batch
     from twintide.batch.suites import require_valid_checks
     from twintide.core.kernel.periods import moment
+    from twintide.core.kernel.rejects import alarm
     from twintide.core.protocol.chores import catch_up
+    from twintide.core.state.parts import Tally
     from twintide.streaming.job import require_no_stopped_files
 
     project, objects, zone = start.project, start.objects, start.definitions.zone
@@ -135,6 +137,9 @@ def _recompute(start: Start, request: Request, anyway: str | None, format: Forma
         ]
         show(format, {"published": rows}, rows)
         log.info("Published %s.", counted(len(rows), "period"))
+        for source, tallies in outcome.published.items():
+            if rejecting := alarm(source, sum(tallies.values(), Tally())):
+                log.warning("%s", rejecting)
         _patiently(lambda: catch_up(objects, cluster))
     if problems := [*outcome.problems, *([str(unread)] if unread else [])]:
         raise TwintideError("\n".join(problems))

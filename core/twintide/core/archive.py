@@ -75,13 +75,13 @@ class Spool:
             self.parts()
 
 
-def decode_part(name: str, part: pa.Buffer, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def decode_part(name: str, part: pa.Buffer) -> Iterator[pa.RecordBatch]:
     try:
         file = pq.ParquetFile(pa.BufferReader(part), page_checksum_verification=True)
-        stored = [name for name in schema.names if name in file.schema_arrow.names]
+        stored = [name for name in WHOLE.names if name in file.schema_arrow.names]
         for group in range(file.num_row_groups):
             rows = file.read_row_group(group, stored, use_threads=False)
-            columns = [rows[each.name] if each.name in stored else pa.nulls(len(rows), each.type) for each in schema]
-            yield from pa.table(columns, schema.names).cast(schema).to_batches()
+            columns = [rows[each.name] if each.name in stored else pa.nulls(len(rows), each.type) for each in WHOLE]
+            yield from pa.table(columns, WHOLE.names).cast(WHOLE).to_batches()
     except (pa.ArrowInvalid, OSError) as error:
         raise TwintideError(f"The archive's {name} is damaged: {error}. Restore it, and run this again.") from error

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from twintide.core.engine import UNSTORABLE, listed, quote
 from twintide.core.plan import Column, Plan
-from twintide.core.project.spec import INTEGERS
+from twintide.core.project.columns import INTEGERS
 from twintide.core.state.cache import Cache
 from twintide.core.state.objects import room_of
 from twintide.core.state.parts import Piece, Tile

@@ -8,6 +8,7 @@ import pyarrow as pa
 from twintide.core.errors import TwintideError, UsageError, suggest
 from twintide.core.inputs.topics import Topics
 from twintide.core.kernel.periods import moment, period_name
+from twintide.core.kernel.rejects import TELLING_RECORDS, alarm
 from twintide.core.plan import rejects_name, rejects_plan
 from twintide.core.state.manifest import EVER
 from twintide.core.state.objects import birth
@@ -45,7 +46,12 @@ def status(snapshot: Snapshot, topics: Topics | None = None, periods: int | None
 
 
 def _source(snapshot: Snapshot, name: str, topics: Topics | None) -> dict[str, Any]:
-    total = sum(snapshot.tallies(rejects_name(name)).values(), Tally())
+    tallies = snapshot.tallies(rejects_name(name))
+    total = sum(tallies.values(), Tally())
+    telling = [
+        p for p, each in tallies.items() if each.read >= TELLING_RECORDS and p * 1000 <= snapshot.objects.clock()
+    ]
+    rejecting = alarm(name, total) or (alarm(name, tallies[max(telling)]) if telling else None)
     state, kafka = snapshot.manifest.sources[name], snapshot.definitions.sources[name].kafka
     offsets = state.topics[kafka.topic].offsets if kafka and kafka.topic in state.topics else {}
     lag, gaps = None, [gap.detail for gap in state.gaps]
@@ -62,7 +68,7 @@ def _source(snapshot: Snapshot, name: str, topics: Topics | None) -> dict[str, A
         "erased": 0,
         "lag": lag,
         "offsets": offsets,
-        "problems": gaps,
+        "problems": [*gaps, rejecting] if rejecting else gaps,
         "archive_files": snapshot.catalog(name).count,
         "expired_before": _mark(snapshot, state.expired),
     }

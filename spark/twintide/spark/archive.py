@@ -9,17 +9,17 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from twintide.core.archive import ARCHIVED, decode_part
+from twintide.core.archive import decode_part
 from twintide.core.cluster import Batches
 from twintide.spark.session import explained
 
 PARQUET_END = b"PAR1"
 
 
-def records(parts: Iterable[pa.RecordBatch], schema: pa.Schema = ARCHIVED) -> Batches:
+def records(parts: Iterable[pa.RecordBatch]) -> Batches:
     for batch in parts:
         for path, content in zip(*batch.columns, strict=True):
-            yield from decode_part(path.as_py(), content.as_buffer(), schema)
+            yield from decode_part(path.as_py(), content.as_buffer())
 
 
 class Archive:

@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from twintide.core.archive import WHOLE, Spool, committed, own_files
+from twintide.core.archive import Spool, committed, own_files
 from twintide.core.cluster import Aside, Batches, Records, Shelf, Task
 from twintide.core.errors import TwintideError
 from twintide.core.inputs.topics import Topics
@@ -233,7 +233,7 @@ def _consumed_and_kept[R](
 def _rewritten(task: Callable[[Batches], Iterable[pa.Table]], parts: Batches) -> Iterator[int | _Part]:
     with closing(Spool()) as spool:
         count = 0
-        for table in task(records(parts, WHOLE)):
+        for table in task(records(parts)):
             spool.add(table)
             count += table.num_rows
         yield count

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from py4j.protocol import Py4JError
@@ -12,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from twintide.core.cluster import Batches, Records
 from twintide.core.inputs.topics import HEADER, Extent
+from twintide.core.kernel.metadata import header
 from twintide.core.kernel.parser import RECORDS
 from twintide.core.kernel.run import chunks
 from twintide.core.state.manifest import Offsets
@@ -96,16 +96,6 @@ def records(topics: Mapping[str, str], batches: Batches) -> Records:
             rows = chunk.filter(pc.equal(chunk["source"], number)) if len(topics) > 1 else chunk
             if count := rows.num_rows:
                 value, part, position, stamp, key, headers = (rows[name] for name in COLUMNS)
-                columns = [value, _csv_header(headers), pa.repeat(topic, count), part, position, stamp]
+                columns = [value, header(headers, HEADER), pa.repeat(topic, count), part, position, stamp]
                 table = pa.table(columns, names=RECORDS.names).cast(RECORDS)
                 yield source, table.append_column("key", key).append_column("headers", headers)
-
-
-def _csv_header(headers: pa.ChunkedArray) -> pa.Array:
-    entries = pc.list_flatten(headers)
-    if not len(entries):
-        return pa.nulls(len(headers), pa.binary())
-    ours = np.flatnonzero(pc.equal(pc.struct_field(entries, "key"), HEADER).to_numpy())
-    chosen = np.full(len(headers), -1)
-    chosen[pc.list_parent_indices(headers).to_numpy()[ours]] = ours
-    return pc.struct_field(entries, "value").take(pa.array(chosen, mask=chosen < 0))

@@ -5,10 +5,12 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from threading import Event, Lock
 
 from twintide.core.errors import Outage, TwintideError, counted
+from twintide.core.kernel.rejects import TELLING_RECORDS, alarm
 from twintide.core.kernel.run import RUN_ROWS
 from twintide.core.protocol.background import every
 from twintide.core.protocol.chores import catch_up
@@ -44,6 +46,7 @@ class Stream:
         self._patience = Patience(stop)
         self._reported_at = 0.0
         self._records = 0
+        self._alarmed: set[str] = set()
         self._large_at: float | None = None
 
     def run(self, *, displace: bool = True) -> int:
@@ -57,6 +60,7 @@ class Stream:
             stack.enter_context(every(SEAL_SECONDS, lambda: (seal(objects, cluster), collect(objects, cluster))))
             stack.enter_context(every(RETAIN_SECONDS, self._retain))
             self._keep_following(writer)
+        self._watch_rejects(writer, 1)
         # Whoever stops a stream is waiting, and a batch run has its own work to do first.
         Patience(self._stop).call(lambda: catch_up(objects, cluster, briefly=self._stop.is_set() or not displace))
         return self._records
@@ -98,11 +102,11 @@ class Stream:
         files = [FileFeed(writer, self._cluster, self._root, name) for name, each in sources.items() if each.files]
         for name in (name for name, source in sources.items() if not source.files and not topics):
             log.warning("The source %s has only a topic, and this profile has no Kafka. Try --profile stack.", name)
-        self._read_files(files)
+        self._read_files(writer, files)
         with ExitStack() as stack:
             feed = None
             if topics and any(source.kafka for source in sources.values()) and not self._stop.is_set():
-                feed = KafkaFeed(writer, self._cluster, topics, self._turn, self._report)
+                feed = KafkaFeed(writer, self._cluster, topics, self._turn, partial(self._report, writer))
                 feed.start(once=self._once)
                 stack.callback(feed.close)
             if not self._once:
@@ -111,7 +115,7 @@ class Stream:
                 self._patience.seconds = math.inf
             while not self._stop.is_set() and self._wait(feed):
                 if not self._once:
-                    self._read_files(files)
+                    self._read_files(writer, files)
                     with self._turn:
                         writer.verify(read_snapshot(self._objects).manifest)
                         if feed:
@@ -123,16 +127,26 @@ class Stream:
             return feed.running(POLL_SECONDS)
         return not self._once and not self._stop.wait(POLL_SECONDS)
 
-    def _read_files(self, feeds: list[FileFeed]) -> None:
+    def _read_files(self, writer: Writer, feeds: list[FileFeed]) -> None:
         for feed in feeds:
             commits = feed.commits(complete=self._once)
             while not self._stop.is_set():
                 with self._turn:
                     if (records := next(commits, None)) is None:
                         break
-                    self._report(records)
+                    self._report(writer, records)
 
-    def _report(self, records: int) -> None:
+    def _watch_rejects(self, writer: Writer, least: int) -> None:
+        """Warn once for each spell in which a source rejects nearly everything."""
+        for source in [name for name, tally in writer.intake.items() if tally.read >= least]:
+            if not (message := alarm(source, writer.intake.pop(source))):
+                self._alarmed.discard(source)
+            elif source not in self._alarmed:
+                self._alarmed.add(source)
+                log.warning("%s", message)
+
+    def _report(self, writer: Writer, records: int) -> None:
+        self._watch_rejects(writer, TELLING_RECORDS)
         self._records += records
         self._large_at = time.monotonic() if 2 * records >= RUN_ROWS * self._cluster.slots else None
         self._patience.restore()

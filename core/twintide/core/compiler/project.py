@@ -1,6 +1,7 @@
 """Compiling a whole project: its parsers, its reference tables and its views."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,11 @@ import pyarrow as pa
 from twintide.core.compiler.clauses import aggregated
 from twintide.core.compiler.refusals import refuse_expressions
 from twintide.core.compiler.view import compile_view
-from twintide.core.engine import Connection, cause, cursor, listed, quote, run, showing
+from twintide.core.engine import Connection, cause, cursor, listed, literal, quote, run, showing
 from twintide.core.errors import UsageError
 from twintide.core.inputs.tables import digest, read_table
+from twintide.core.kernel.casts import timed
+from twintide.core.kernel.decoders import decoder_of
 from twintide.core.kernel.parser import Parser
 from twintide.core.plan import Plan
 from twintide.core.project.folder import PROJECT_FILE, Project
@@ -52,7 +55,7 @@ def compile_all(
     columns = {name: table.column_names for name, table in rows.items()}
     with cursor(zone, threads=1) as db:
         for name, source in sources.items():
-            check_time(db, name, source)
+            check_source(db, name, source)
             db.execute(f"CREATE TEMP TABLE {quote(name)} ({_declarations(source.event_columns)})")
             columns[name] = list(source.event_columns)
         for name, table in rows.items():
@@ -74,20 +77,46 @@ def _declarations(columns: Mapping[str, str]) -> str:
     return listed(f"{quote(name)} {kind}" for name, kind in columns.items())
 
 
-def check_time(db: Connection, name: str, source: Source) -> None:
-    place = f"{PROJECT_FILE}: sources.{name}.time"
-    if source.time.sql:
-        text = Text(f"{place}.sql", f"SELECT {source.time.sql}", lead=len("SELECT "))
-        select = text.select()
-        refuse_expressions(text, select, {each.lower() for each in source.columns})
-        if len(select["select_list"]) > 1 or aggregated(select):
-            raise text.error(None, "write one expression over the record's columns.")
+def check_source(db: Connection, name: str, source: Source) -> None:
+    place = f"{PROJECT_FILE}: sources.{name}"
+    for key in ("pattern", "start"):
+        with _blaming(f"{place}.format.{key}", "Patterns are in RE2's syntax, without look-around or back-references."):
+            run(db, f"SELECT regexp_matches('', {literal(getattr(source.format, key) or '')})")
     try:
-        if source.time.sql:
-            empty = listed(f"NULL::{kind} AS {quote(each)}" for each, kind in source.columns.items())
-            kind = run(db, f"SELECT ({source.time.sql}\n) FROM (SELECT {empty}) LIMIT 0").schema[0].type
-            if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_string(kind)):
-                raise UsageError(f"{place}.sql: this gives {kind}, and not a time. Try to_timestamp(seconds).")
+        decoder_of(source.format)
+    except Exception as error:
+        file = source.format.decoder or source.format.schema_file
+        raise UsageError(f"{file}: this can't be loaded: {type(error).__name__}: {error}.") from None
+    known = {each: column.type for each, column in source.columns.items() if not column.sql}
+    for each, column in source.columns.items():
+        if column.sql:
+            _type_of(db, f"{place}.columns.{each}", column.sql, known)
+            known[each] = column.type
+        elif column.format:
+            with _blaming(f"{place}.columns.{each}.format"):
+                run(db, f"SELECT {timed('text', column.format)} FROM (SELECT '0' AS text)")
+    if source.time.sql:
+        kind = _type_of(db, f"{place}.time", source.time.sql, known)
+        if not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_string(kind)):
+            raise UsageError(f"{place}.time.sql: this gives {kind}, and not a time. Try to_timestamp(seconds).")
+    with _blaming(f"{place}.time" if source.time.format or source.time.sql else place):
         Parser(db, source).check()
+
+
+def _type_of(db: Connection, place: str, sql: str, columns: Mapping[str, str]) -> pa.DataType:
+    text = Text(f"{place}.sql", f"SELECT {sql}", lead=len("SELECT "))
+    select = text.select()
+    refuse_expressions(text, select, {each.lower() for each in columns})
+    if len(select["select_list"]) > 1 or aggregated(select):
+        raise text.error(None, "write one expression over the record's columns.")
+    empty = listed(f"NULL::{kind} AS {quote(each)}" for each, kind in columns.items())
+    with _blaming(place):
+        return run(db, f"SELECT ({sql}\n) FROM (SELECT {empty}) LIMIT 0").schema[0].type
+
+
+@contextmanager
+def _blaming(place: str, way_out: str = "") -> Iterator[None]:
+    try:
+        yield
     except duckdb.Error as error:
-        raise UsageError(f"{place}: {cause(error)}") from None
+        raise UsageError(f"{place}: {cause(error)} {way_out}".rstrip()) from None

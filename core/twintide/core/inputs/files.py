@@ -1,12 +1,30 @@
 """Where a source's files lie."""
 
+import errno
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
+from twintide.core.errors import TwintideError
 from twintide.core.project.folder import matching_files
+
+DIGESTED = 4096
+"""So many bytes at either end of what was read recognise a file."""
+
+
+class Unreadable(TwintideError):
+    """A file can't be read on from where it was left."""
+
+
+class Damaged(Unreadable):
+    """A file that is read only whole isn't whole, or is refused. Only a change to it can help."""
+
+
+def is_of_machine(error: Exception) -> bool:
+    """Codecs report bad data as an OSError without a number, and a damaged offset makes a seek invalid."""
+    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 
 
 class Stat(NamedTuple):

@@ -3,14 +3,16 @@
 import hashlib
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from twintide.core.inputs.files import Files, Stat
-from twintide.core.inputs.records import Unreadable, read_records
+from twintide.core.inputs.files import DIGESTED, Damaged, Files, ProjectFiles, Stat, Unreadable
+from twintide.core.inputs.packed import Unpacking, signature
+from twintide.core.inputs.records import read_records
 from twintide.core.project.spec import Source
 from twintide.core.state.parts import Progress
 
@@ -18,20 +20,36 @@ QUIET_SECONDS = 10
 """How long a running stream waits before it takes a last line that has no line end."""
 RENAME_SECONDS = 86_400
 """For how long a file that is gone is recognised under another name. Under its own, it is for ever."""
-_DIGESTED = 4096
 
 
 def _digests(file: BinaryIO, offset: int) -> dict[str, str]:
     def digest(start: int) -> str:
         file.seek(start)
-        return hashlib.sha256(file.read(min(_DIGESTED, offset))).hexdigest()[:16]
+        return hashlib.sha256(file.read(min(DIGESTED, offset))).hexdigest()[:16]
 
-    return {"head": digest(0), "tail": digest(max(0, offset - _DIGESTED))}
+    return {"head": digest(0), "tail": digest(max(0, offset - DIGESTED))}
 
 
 def _continues(file: BinaryIO, progress: Progress) -> bool:
     """Whether the file starts with what was read."""
-    return _digests(file, progress.offset) == {"head": progress.head, "tail": progress.tail}
+    return _is_done(file, progress) or _digests(file, progress.offset) == {"head": progress.head, "tail": progress.tail}
+
+
+def _is_done(file: BinaryIO, progress: Progress) -> bool:
+    return bool(progress.packed) and progress.packed == signature(file)
+
+
+def _original(name: str) -> str:
+    """What a file was called before it was compressed."""
+    return name.rpartition(".")[0]
+
+
+def file_records(path: Path, source: Source) -> Iterator[pa.Table]:
+    """All the records of one file or archive."""
+    with closing(Unpacking(ProjectFiles(Path()))) as files:
+        for name in files.expand({str(path): Stat(0, 0)}):
+            with files.open(name) as file:
+                yield from (records for records, _ in read_records(file, name, source, Progress(), complete=True))
 
 
 @dataclass
@@ -51,11 +69,19 @@ class Landing:
     """What has happened to `files` since this was last cleared."""
     _finished: dict[str, Stat] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self._plain = Unpacking(self.place)
+
     def read(self, *, complete: bool) -> Iterator[pa.Table]:
         """The records that are new. At each table, `files` includes it."""
-        stats = self.place.stats(self.source.files)
+        with closing(self._plain):
+            yield from self._read(self._plain.expand(self.place.stats(self.source.files)), complete=complete)
+
+    def _read(self, stats: Mapping[str, Stat], *, complete: bool) -> Iterator[pa.Table]:
         self.stopped = {name: why for name, why in self.stopped.items() if name in stats}
-        self._finished = {name: stat for name, stat in self._finished.items() if name in stats}
+        gone = self._finished.keys() - stats.keys()
+        # A compressed copy that waited for its original to go now takes over from it.
+        self._finished = {name: at for name, at in self._finished.items() if gone.isdisjoint([name, _original(name)])}
         self._note_presence(stats)
         changed = [name for name, stat in stats.items() if self._finished.get(name) != stat]
         self._follow_renames(changed, set(stats))
@@ -63,11 +89,14 @@ class Landing:
             quiet = complete or time.time() - stats[name].modified_ns / 1e9 > QUIET_SECONDS
             self.stopped.pop(name, None)
             try:
-                yield from self._read_file(name, complete=quiet)
+                yield from self._read_file(name, stats, complete=quiet)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 self.stopped[name] = f"{name} can't be read: {error.strerror}."
+            except Damaged as error:
+                if quiet:
+                    self.stopped[name], self._finished[name] = str(error), stats[name]
             except Unreadable as error:
                 self.stopped[name] = str(error)
             else:
@@ -92,17 +121,31 @@ class Landing:
             elif progress.missed and now - progress.missed > RENAME_SECONDS and name not in self.changes:
                 del self.files[name]
 
-    def _read_file(self, name: str, *, complete: bool) -> Iterator[pa.Table]:
-        with self.place.open(name) as file:
-            progress = self.files.get(name, Progress())
+    def _read_file(self, name: str, present: Collection[str], *, complete: bool) -> Iterator[pa.Table]:
+        with self._plain.open(name) as file:
+            progress, packed = self.files.get(name, Progress()), signature(file)
+            if _is_done(file, progress) or (packed and not progress.offset and self._is_copy(file, name, present)):
+                return
             if progress.offset and not _continues(file, progress):
                 raise Unreadable(
                     f"{name} has changed within the {progress.offset:,} bytes that were read. "
                     "Restore it, or give it a new name to have it read from its start."
                 )
-            for records, moved in read_records(file, name, self.source, progress, complete=complete):
-                self._note(name, moved.but(**_digests(file, moved.offset)))
+            for records, moved in read_records(file, name, self.source, progress, complete=complete or bool(packed)):
+                self._note(name, moved.but(packed="", **_digests(file, moved.offset)))
                 yield records
+            if packed and name in self.files:
+                self._note(name, self.files[name].but(packed=packed))
+
+    def _is_copy(self, file: BinaryIO, name: str, present: Collection[str]) -> bool:
+        """Whether a compressed file holds what was read from its original, which is still there."""
+        original = _original(name)
+        read = self.files.get(original) if original in present else None
+        if not read or not _continues(file, read):
+            return False
+        if file.seek(0, 2) > read.offset:
+            raise Damaged(f"{name} holds what was read from {original}, and more. Remove {original}.")
+        return True
 
     def _follow_renames(self, changed: list[str], present: set[str]) -> None:
         """Progress goes with the content: a file takes over that of a path which has lost what was read from it."""
@@ -120,9 +163,11 @@ class Landing:
 
     def _match(self, name: str, candidates: Mapping[str, Progress | None]) -> str | None:
         """Of the candidates that the file continues, the one that had got furthest."""
-        with suppress(OSError), self.place.open(name) as file:
-            head = _digests(file, _DIGESTED)["head"]
-            likely = {old: at for old, at in candidates.items() if at and (at.offset < _DIGESTED or at.head == head)}
+        if not any(candidates.values()):
+            return None
+        with suppress(OSError, Damaged), self._plain.open(name) as file:
+            head = _digests(file, DIGESTED)["head"]
+            likely = {old: at for old, at in candidates.items() if at and (at.offset < DIGESTED or at.head == head)}
             fitting = [old for old, at in likely.items() if _continues(file, at)]
             return max(fitting, key=lambda old: likely[old].offset, default=None)
         return None

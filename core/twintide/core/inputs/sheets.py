@@ -12,7 +12,7 @@ from pathlib import Path
 from twintide.core.engine import Connection, listed, literal, quote
 from twintide.core.errors import UsageError
 from twintide.core.inputs.records import MOST_TITLE_LINES
-from twintide.core.kernel.formats import DELIMITERS, is_padded
+from twintide.core.kernel.delimited import DELIMITERS, is_padded
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,8 @@
 import re
 
 from twintide.core.engine import INSTANT, literal
-from twintide.core.project.spec import EPOCHS, INTEGERS
+from twintide.core.project.columns import EPOCHS, INTEGERS
+from twintide.core.project.formats import Format
 
 EARLIEST_MICROS, LATEST_MICROS = -2_208_988_800_000_000, 32_503_680_000_000_000
 """The years 1900 to 2999. A time outside them is a unit or a format that was misread."""
@@ -14,6 +15,7 @@ _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _INSTANT = rf"{_DAY}([T ]{_CLOCK}(Z| ?[+-]\d\d(:?\d\d)?| UTC)?)?"
 # A spreadsheet writes a long number as 1.77236E+12, which is minutes off; Java's 1.7723592E9 has all its digits.
 _EPOCH = r" *[+-]?\d+(\.\d*)?([eE]\d+)? *"
+_END_OF_1970 = 365 * 86_400_000_000 - 1
 _USUAL_SCALE = 5
 _FLOATS = ("FLOAT", "DOUBLE")
 _RESPELLINGS = (
@@ -94,6 +96,25 @@ def strict(text: str, kind: str, exact_text: str | None = None) -> str:
     return text if kind == "VARCHAR" else f"coalesce({quick(text, kind)}, {careful(exact_text or text, kind)})"
 
 
+def ungrouped(text: str, form: Format) -> str:
+    """A number with a decimal point and nothing between its digits. A mark in a wrong place stays, and spoils it."""
+    if mark := form.thousands:
+        marks = "[ \xa0\u202f]" if mark == " " else re.escape(mark)
+        grouped = _matches(text, rf" *[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+({re.escape(form.decimal)}\d*)? *")
+        text = f"CASE WHEN {grouped} THEN regexp_replace({text}, {literal(marks)}, '', 'g') ELSE {text} END"
+    return text if form.decimal == "." else f"translate({text}, ',.', '.,')"
+
+
+def as_list(text: str, kind: str) -> str:
+    """A JSON array whose elements all fit the type."""
+    array = f"CASE WHEN starts_with({text}, '[') AND json_valid({text}) THEN {text} END"
+    elements = f"""json_transform({array}, '["VARCHAR"]')"""
+    if kind == "VARCHAR":
+        return elements
+    values = f"list_transform({elements}, lambda x: {strict('x', kind)})"
+    return f"CASE WHEN list_count({values}) = list_count({elements}) THEN {values} END"
+
+
 def timed(text: str, form: str) -> str:
     """An instant from an epoch number, or from text in a strptime pattern."""
     if form not in EPOCHS:
@@ -107,4 +128,7 @@ def timed(text: str, form: str) -> str:
     whole = f"CASE WHEN {_matches(text, rf'-?[0-9]{{1,{digits}}}')} THEN {text}::BIGINT * {unit} END"
     number = f"CASE WHEN {_matches(text, _EPOCH)} THEN try_cast({text} AS DECIMAL({digits + 6},6)) END"
     fraction = f"({number}::DECIMAL(38,6) * {unit})::BIGINT"
-    return f"make_timestamptz(coalesce({whole}, {fraction}))"
+    # Today's time in too small a unit falls in 1970, and in too large a one after 2999.
+    micros = f"coalesce({whole}, {fraction})"
+    likely = f"{micros} NOT BETWEEN 0 AND {_END_OF_1970} AND {micros} < {LATEST_MICROS}"
+    return f"make_timestamptz(CASE WHEN {likely} THEN {micros} END)"

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from twintide.core.engine import PERIOD, Connection, connect, quote
 from twintide.core.kernel.parser import Parsed, Parser
 from twintide.core.kernel.partials import Partials, partials
+from twintide.core.kernel.rejects import commonest_reason
 from twintide.core.plan import Plan, rejects_name
 from twintide.core.state.definitions import Definitions
 from twintide.core.state.objects import Objects
@@ -123,7 +124,10 @@ class Output:
         read = count_periods(parsed.events) + rejected + repeated
         for plan in self._kernel.definitions.plans(source):
             if plan.name == rejects_name(source):
-                tallies = {p: Tally(read=n, duplicate=repeated[p], rejected=rejected[p]) for p, n in read.items()}
+                why = commonest_reason(parsed.rejects, read.total())
+                tallies = {
+                    p: Tally(read=n, duplicate=repeated[p], rejected=rejected[p], error=why) for p, n in read.items()
+                }
                 self._add(plan, parsed.rejects, tallies)
             elif periods := [p for p in read if self._scope is None or p in self._scope.get(plan.name, ())]:
                 events = parsed.events if len(periods) == len(read) else in_periods(parsed.events, periods)

@@ -81,6 +81,7 @@ def open_project(folder: str | Path | None = None, profile: str | None = None) -
     if root is None or not start.exists():
         raise UsageError(f"There is no {PROJECT_FILE} in {start} or above it. Make a project with `twintide init`.")
     spec = read_spec(root / PROJECT_FILE)
+    spec = spec.but(sources={name: _with_content(root, name, source) for name, source in spec.sources.items()})
     name = profile or os.environ.get("TWINTIDE_PROFILE") or "local"
     if name not in _BUILT_IN | spec.profiles:
         raise UsageError(f"There is no profile {name}. {suggest(name, _BUILT_IN | spec.profiles)}")
@@ -88,6 +89,14 @@ def open_project(folder: str | Path | None = None, profile: str | None = None) -
     base = _BUILT_IN.get(name, own)
     chosen = base.but(**_given(own) | {"spark": base.spark.but(**_given(own.spark))})
     return Project(root, spec, name, chosen, name in _BUILT_IN)
+
+
+def _with_content(root: Path, name: str, source: Source) -> Source:
+    if not (file := source.format.decoder or source.format.schema_file):
+        return source
+    if not (root / file).is_file():
+        raise UsageError(f"{PROJECT_FILE}: sources.{name}.format: there is no file {file} in the project.")
+    return source.but(format=source.format.but(content=read_text(root / file, file)))
 
 
 def _given(model: Model) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """What `twintide.yaml` can say."""
 
-import codecs
 import re
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal, Self
@@ -11,39 +10,16 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from twintide.core.engine import INSTANT
 from twintide.core.errors import suggest
 from twintide.core.model import Model, fingerprint
+from twintide.core.project.collectors import Collector
+from twintide.core.project.columns import Column, ColumnName, TimeFormat, Type, short_column
 from twintide.core.project.fields import Misplaced, Texts, checked, short_for
+from twintide.core.project.formats import ACCESS_LOG_COLUMNS, ACCESS_LOG_TIME, Encoding, Format
 from twintide.core.project.profile import Profile
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 NAME_RULE = "Use up to 64 letters, digits and underscores, starting with a letter."
-INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT")
-EPOCHS = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
+_PATH = re.compile(r'(?:[^."\[\]*$]+|"[^"]+")(?:\.(?:[^."\[\]*]+|"[^"]+")|\[(?:\d{1,9}|\*)\])*')
 _MACHINE_ZONES = ("localtime", "posix", "right/")
-_TYPES = {
-    **{name.lower(): name for name in ("VARCHAR", "BOOLEAN", "FLOAT", "DOUBLE", "DATE", *INTEGERS)},
-    "timestamp": INSTANT,
-    "timestamptz": INSTANT,
-    INSTANT.lower(): INSTANT,
-    "int": "INTEGER",
-    "long": "BIGINT",
-    "text": "VARCHAR",
-    "string": "VARCHAR",
-    "bool": "BOOLEAN",
-    "real": "FLOAT",
-}
-
-
-def _type(text: str) -> str:
-    if decimal := re.fullmatch(r"(?i)(?:decimal|numeric)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", text):
-        precision, scale = int(decimal[1]), int(decimal[2] or 0)
-        if not (1 <= precision <= 38 and scale <= precision):
-            raise ValueError(f"{text} needs 1 to 38 digits, and no more than that after the point.")
-        return f"DECIMAL({precision},{scale})"
-    if text.lower().startswith(("decimal", "numeric")):
-        raise ValueError('write a decimal with its digits and in quotes, such as "decimal(18,2)".')
-    if text.lower() not in _TYPES:
-        raise ValueError(f"there is no type {text}. {suggest(text.lower(), [*_TYPES, 'decimal(18,2)'])}")
-    return _TYPES[text.lower()]
 
 
 def _is_of_machine(zone: str) -> bool:
@@ -62,16 +38,6 @@ def _zone(name: str) -> str:
     return name
 
 
-def _encoding(name: str) -> str:
-    try:
-        keeps_ascii = b'\n\x1e",'.decode(name, "replace") == '\n\x1e",'
-    except LookupError:
-        raise ValueError(f"there is no encoding {name}. Use a name such as utf-8, gb18030 or cp1252.") from None
-    if not keeps_ascii:
-        raise ValueError(f"{name} can't be cut into lines by bytes. Convert the files to utf-8.")
-    return codecs.lookup(name).name.removesuffix("-sig")
-
-
 def _require_distinct(names: Iterable[str], *path: str) -> None:
     seen: set[str] = set()
     for name in names:
@@ -81,39 +47,21 @@ def _require_distinct(names: Iterable[str], *path: str) -> None:
 
 
 Name = Annotated[str, checked(NAME, NAME_RULE)]
-ColumnName = Annotated[str, checked(re.compile(r"(?!__).+"), "Names that start with __ are Twintide's own.")]
-Columns = dict[ColumnName, Annotated[str, AfterValidator(_type)]]
 Retention = Annotated[
     str, checked(re.compile(r"[1-9]\d{0,4}[hdw]"), "Write hours, days or weeks, such as 36h, 180d or 52w.")
 ]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Format(Model):
-    type: Literal["json", "csv"]
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
-    delimiter: Annotated[str, checked(re.compile(r'[^"\r\n]'), 'Give one character, such as ";" or "\\t".')] | None = (
-        None
-    )
-    header: bool = True
-    nulls: Texts | None = None
-
-
 class Time(Model):
     column: ColumnName
-    format: str | None = None
+    format: TimeFormat | None = None
     sql: str | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.format and self.sql:
             raise ValueError("give a format or sql, not both.")
-        if self.format and "%" not in self.format and self.format not in EPOCHS:
-            raise Misplaced(f"write a pattern such as %Y-%m-%d %H:%M:%S, or one of {', '.join(EPOCHS)}.", "format")
-        if self.format and "%" in self.format and not re.search("%-?[YyGcx]", self.format):
-            raise Misplaced(
-                "with no year, every time would be in 1900. Add %Y, or compute the time with sql.", "format"
-            )
         return self
 
 
@@ -146,7 +94,7 @@ class Source(Model):
     kafka: Annotated[Topic | None, BeforeValidator(short_for("topic"))] = None
     files: Texts = ()
     format: Annotated[Format, BeforeValidator(short_for("type"))]
-    columns: Columns = Field(min_length=1, max_length=2000)
+    columns: dict[ColumnName, Annotated[Column, BeforeValidator(short_column)]] = Field(min_length=1, max_length=2000)
     time: Annotated[Time, BeforeValidator(short_for("column"))]
     id: Texts = ()
     period: Literal["day", "hour"] = "day"
@@ -155,6 +103,15 @@ class Source(Model):
     checks: tuple[Check, ...] = ()
     max_reject_share: Share | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_own_columns(cls, given: Any) -> Any:
+        form = short_for("type")(given.get("format")) if isinstance(given, dict) else None
+        if isinstance(form, dict) and form.get("type") == "access_log" and isinstance(given.get("columns", {}), dict):
+            time = ACCESS_LOG_TIME if given.get("time", "ts") == "ts" else given["time"]
+            return given | {"columns": ACCESS_LOG_COLUMNS | given.get("columns", {}), "time": time}
+        return given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.kafka and not self.files:
@@ -162,6 +119,7 @@ class Source(Model):
         if any("://" in pattern and re.search(r"\*\*|\{[^}]*/", pattern) for pattern in self.files):
             raise Misplaced("in a URL, write one * or {a,b} for each level of folders, and list the globs.", "files")
         _require_distinct(self.event_columns, "columns")
+        self._check_fields()
         time = self.time.column
         if time not in self.event_columns:
             raise Misplaced(f"there is no column {time}. {suggest(time, self.columns)}", "time")
@@ -175,31 +133,50 @@ class Source(Model):
                 raise Misplaced(fault, "checks", number)
         return self
 
+    def _check_fields(self) -> None:
+        form = self.format
+        known = {"regex": form.groups, "access_log": list(ACCESS_LOG_COLUMNS)}.get(form.type)
+        if not self.fields:
+            raise Misplaced("no column is read from the record. Declare one with only its type.", "columns")
+        for name, field in self.fields.items():
+            if known is not None and field.lower() not in known:
+                fault = f"the {'pattern has no group' if form.pattern else 'log has no field'} {field}."
+                raise Misplaced(f"{fault} {suggest(field, known)}", "columns", name)
+            if self.columns[name].type.endswith("[]") and not form.is_json:
+                raise Misplaced("this format has no lists. Compute one with sql.", "columns", name)
+            if form.is_json and self.columns[name].field and not _PATH.fullmatch(field):
+                raise Misplaced('write a path such as user.city, items[0].sku or "a.b".', "columns", name, "field")
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The columns that are read from a record's value, with the name or path that each has there."""
+        return {name: each.field or name for name, each in self.columns.items() if not (each.sql or each.metadata)}
+
     @property
     def event_columns(self) -> dict[str, str]:
-        """The columns that views see: those read, and a computed time."""
-        return {**self.columns, self.time.column: INSTANT} if self.time.sql else self.columns
+        """The types of the columns that views see: those declared, and a computed time."""
+        declared = {name: column.type for name, column in self.columns.items()}
+        return declared | {self.time.column: INSTANT} if self.time.sql else declared
 
     def parser(self, zone: str) -> str:
         """Changes whenever the same bytes could give other events."""
-        return fingerprint(self.format, self.columns, self.time, self.id, self.period, zone)
+        return fingerprint(self.format.meaning, self.columns, self.time, self.id, self.period, zone)
 
     def clock(self, zone: str) -> str:
         """Changes whenever the same bytes could fall into another period."""
         read = (self.time.sql or self.time.column).lower()
-        inputs = [
-            (position if self.format.type == "csv" else 0, name, kind)
-            for position, (name, kind) in enumerate(self.columns.items())
-            if name.lower() in read
-        ]
-        return fingerprint(self.format, inputs, self.time, self.period, zone)
+        positions = {name: n for n, name in enumerate(self.fields)} if self.format.type == "csv" else {}
+        for name, column in reversed(self.columns.items()):
+            read += f" {column.sql.lower()}" if column.sql and name.lower() in read else ""
+        inputs = [(positions.get(name, 0), name, each) for name, each in self.columns.items() if name.lower() in read]
+        return fingerprint(self.format.meaning, inputs, self.time, self.period, zone)
 
 
 class Table(Model):
     files: Texts = Field(min_length=1)
     key: Texts = ()
-    columns: Columns = {}
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    columns: dict[ColumnName, Type] = {}
+    encoding: Encoding = "utf-8"
 
 
 class ViewSettings(Model):
@@ -215,10 +192,15 @@ class Spec(Model):
     sources: dict[Name, Source] = Field(min_length=1)
     tables: dict[Name, Table] = {}
     views: dict[Name, ViewSettings] = {}
+    collectors: dict[Name, Collector] = {}
     profiles: dict[str, Profile] = {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         _require_distinct(self.sources, "sources")
         _require_distinct([*self.sources, *self.tables], "tables")
+        for name, collector in self.collectors.items():
+            if collector.source not in self.sources:
+                fault = f"there is no source {collector.source}. {suggest(collector.source, self.sources)}"
+                raise Misplaced(fault, "collectors", name, "source")
         return self

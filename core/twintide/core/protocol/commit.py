@@ -9,7 +9,7 @@ from twintide.core.protocol.limits import within_limit, write_segment
 from twintide.core.protocol.swap import Conflict, new_id, require, swap
 from twintide.core.state.manifest import Lease, Manifest, Position
 from twintide.core.state.objects import Objects
-from twintide.core.state.parts import Index, Input, Piece, Range
+from twintide.core.state.parts import Index, Input, Piece, Range, Tally
 from twintide.core.state.snapshot import Snapshot
 
 LEASE_MS = 30_000
@@ -30,6 +30,8 @@ class Writer:
     def __init__(self, lease: str, snapshot: Snapshot) -> None:
         self._lease = lease
         self.snapshot = snapshot
+        self.intake: dict[str, Tally] = {}
+        """What became of each source's records, since whoever watches it last took them out."""
 
     @classmethod
     def claim(cls, objects: Objects, *, displace: bool = True) -> Self:
@@ -117,6 +119,8 @@ class Writer:
             return within_limit(self._renewed(advance(manifest)))
 
         self.snapshot = swap(objects, commit, born)
+        for source in (each.source for each in inputs):
+            self.intake[source] = sum(pieces[rejects_name(source)].periods.values(), self.intake.get(source, Tally()))
         return sum(each.records for each in inputs)
 
     def _holds(self, manifest: Manifest) -> bool:

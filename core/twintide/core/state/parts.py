@@ -35,6 +35,7 @@ class Tally(Model):
     rejected: int = 0
     failed: int = 0
     error: str = ""
+    """Why a view failed; for a source, the commonest reason wherever a task rejected nearly all its records."""
 
     def __add__(self, other: Tally) -> Tally:
         counts = {name: getattr(self, name) + getattr(other, name) for name in ("read", "duplicate", "rejected")}
@@ -167,6 +168,9 @@ class Progress(Model):
     line_end: str = "\n"
     head: str = ""
     tail: str = ""
+    in_array: bool = False
+    packed: str = ""
+    """The signature of a compressed file that has been read to its end. The rest is about what it holds."""
     missed: int = 0
     """When the file was found to be gone, in epoch seconds."""
 
