@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from twintide.cli import authoring, brief, changes, doctor, jobs, queries, scaffold, stack, submit
+from twintide.cli import authoring, brief, changes, collect, doctor, jobs, queries, scaffold, stack, submit
 from twintide.cli.options import FolderOption, ProfileOption, VerboseOption, choose, chosen, on_project
 from twintide.core.errors import TwintideError
 
@@ -16,7 +16,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command(rich_help_panel="Write")(scaffold.init)
 for panel, commands in {
     "Write": (authoring.check, authoring.explain, authoring.parse),
-    "Run": (changes.send, jobs.stream, jobs.batch, jobs.backfill, jobs.upkeep, changes.apply, changes.accept_gap),
+    "Take in": (changes.send, collect.collect),
+    "Run": (jobs.stream, jobs.batch, jobs.backfill, jobs.upkeep, changes.apply, changes.accept_gap),
     "Deploy": (doctor.doctor, doctor.ddl, submit.package),
     "Read": (queries.query, queries.diff, queries.status, queries.rejects, queries.serve),
 }.items():

@@ -29,7 +29,7 @@ def send(topics: Topics, topic: str, tables: Iterable[pa.Table]) -> Iterator[int
     settings = {"enable_idempotence": True, "acks": "all", "batch_size": 256 << 10, "linger_ms": 20}
     confirmed = stamp = 0
     groups = (group for table in tables for group in table.to_batches(_IN_FLIGHT) if group.num_rows)
-    with closing(KafkaProducer(bootstrap_servers=topics.bootstrap, **settings)) as producer:
+    with closing(KafkaProducer(**topics.connection, **settings)) as producer:
         for group, partition in zip(groups, cycle(partitions)):
             stamp = max(now(), stamp + 1)
             header = group["header"][0].as_py()

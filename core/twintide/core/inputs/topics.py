@@ -31,11 +31,17 @@ class Topics:
     def __init__(self, bootstrap: Sequence[str], *, create: bool = False, timeout: float = 10) -> None:
         """With `create`, a topic that doesn't exist is made when it is required."""
         self.bootstrap = ",".join(bootstrap)
+        self.connection = {"bootstrap_servers": self.bootstrap}
+        """What every client of this cluster connects with, by kafka-python's names."""
         self._create = create
         self._timeouts = dict.fromkeys(("bootstrap_timeout_ms", "request_timeout_ms"), int(timeout * 1000))
         self._admin: Any = None
         self._lock = threading.Lock()
         logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+    def native_connection(self) -> dict[str, str]:
+        """The same, by librdkafka's names."""
+        return {name.replace("_", "."): value for name, value in self.connection.items()}
 
     def identity(self, topic: str) -> str | None:
         """The topic's id, which changes when it is deleted and made again; None if there is no such topic."""
@@ -119,7 +125,7 @@ class Topics:
             try:
                 if self._admin is None:
                     self._require_listener()
-                    self._admin = KafkaAdminClient(bootstrap_servers=self.bootstrap, **self._timeouts)
+                    self._admin = KafkaAdminClient(**self.connection, **self._timeouts)
                 yield self._admin
             except (KafkaError, OSError) as error:
                 self.close()

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from twintide.core.errors import UsageError, suggest
 from twintide.core.model import Model
+from twintide.core.project.collectors import SECRET_KEYS
 from twintide.core.project.spec import Spec
 
 _MOST_NODES = 100_000
@@ -44,6 +45,19 @@ def read_spec(path: Path) -> Spec:
         raise document.error(*_explain(faults[0])) from None
 
 
+def fill_variables(text: str) -> str:
+    """Replace each `${NAME}` from the environment, or raise ValueError."""
+
+    def value(name: str) -> str:
+        if not name.isidentifier():
+            raise ValueError(f"${{{name}}} can't be used. Write ${{NAME}}, and set that variable.")
+        if name not in os.environ:
+            raise ValueError(f"the environment variable {name} isn't set.")
+        return os.environ[name]
+
+    return _VARIABLE.sub(lambda found: value(found[1]), text)
+
+
 def _hint(text: str, error: yaml.MarkedYAMLError) -> str:
     if "alias" in f"{error.context} {error.problem}":
         return " Put a value that starts with * in quotes."
@@ -68,7 +82,12 @@ class _Document:
             return [self.value(item, (*keys, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, keys)
-        return _VARIABLE.sub(lambda found: self._variable(found[1], keys), node.value)
+        if len(keys) > 2 and keys[0] == "collectors" and keys[-1] in SECRET_KEYS:
+            return node.value
+        try:
+            return fill_variables(node.value)
+        except ValueError as fault:
+            raise self.error(keys, str(fault)) from None
 
     def _mapping(self, node: yaml.MappingNode, keys: Keys) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -82,13 +101,6 @@ class _Document:
                 raise self.error((*keys, name), f"leave the key out, or quote {item.value} if it is a name.")
             found[name] = {} if null and not item.value else self.value(item, (*keys, name))
         return {**found.pop("<<"), **found} if isinstance(found.get("<<"), dict) else found
-
-    def _variable(self, name: str, keys: Keys) -> str:
-        if not name.isidentifier():
-            raise self.error(keys, f"${{{name}}} can't be used. Write ${{NAME}}, and set that variable.")
-        if name not in os.environ:
-            raise self.error(keys, f"the environment variable {name} isn't set.")
-        return os.environ[name]
 
     def error(self, keys: Keys, message: str) -> UsageError:
         nearest = (self._marks.get(keys[:length]) for length in range(len(keys), -1, -1))
@@ -115,6 +127,8 @@ def _explain(fault: ErrorDetails) -> tuple[Keys, str]:
             return keys, "this needs a value or a list, such as [a, b]."
         case "bool_parsing":
             return keys, f"{fault['input']!r} can't be used. Choose true or false."
+        case "ip_any_network":
+            return keys, f"{fault['input']!r} can't be used. Write an address or a network, such as 10.1.0.0/16."
         case "too_short":
             return keys, "this can't be empty."
         case "string_type" if keys[-2:-1] == ("columns",):
