@@ -37,7 +37,7 @@ _SIGNALS = f"""
 _REQUESTS = """
     SELECT
         concat_ws('.', 10, client >> 16, (client >> 8) & 255, client & 255) AS client,
-        strftime(TIMESTAMP '2026-03-01 22:00:00' + to_seconds(second), '%Y-%m-%d %H:%M:%S') AS ts,
+        strftime(TIMESTAMP '2026-03-01 22:00:00' + to_seconds(second), '%Y-%m-%dT%H:%M:%S+08:00') AS ts,
         CASE WHEN luck % 10 = 9 THEN 'POST' ELSE 'GET' END AS method,
         format('/catalogue/section-{}/item-{}.html', page % 40, page) AS path,
         [200, 304, 404, 500][1 + luck // 30] AS status,

@@ -156,7 +156,7 @@ def _rewritten(original: Workload, suffix: str, write: Writer, **changes: Any) -
 def _rows(file: Path) -> duckdb.DuckDBPyRelation:
     db = duckdb.connect()
     db.execute(f"SET timezone = '{ZONE}'")
-    return db.read_json(str(file)).select("* REPLACE (ts::timestamptz AS ts)")
+    return db.read_json(str(file), timestamp_format="none").select("* REPLACE (ts::timestamptz AS ts)")
 
 
 def _lines(name: str, old: Path, new: Path) -> None:

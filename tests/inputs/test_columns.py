@@ -7,8 +7,10 @@ from decimal import Decimal
 import pytest
 
 from tests.support.samples import DAY, previewed, read, source
+from tests.support.world import World, events_source
 from twintide.core.errors import UsageError
 from twintide.core.inputs import records
+from twintide.core.inputs.files import Unreadable
 from twintide.core.kernel.nesting import MOST_DEPTH
 
 
@@ -64,6 +66,22 @@ def test_a_file_that_is_one_array(monkeypatch, step, style):
     assert read("[ ]", "json") == ([], [])
     found, reasons = read(array[:-9], "json", {"s": "varchar"})
     assert (found, len(reasons)) == (rows[:-1], 1)
+
+
+def test_what_is_inside_an_element_that_is_too_long_is_not_taken_for_events(monkeypatch):
+    monkeypatch.setattr(records, "READ_BYTES", 64)
+    monkeypatch.setattr(records, "MOST_RECORD_BYTES", 64)
+    with pytest.raises(Unreadable, match="element 2 is too long"):
+        read(json.dumps([{"ts": DAY}, {"ts": DAY, "more": [{"ts": DAY}] * 50}]), "json")
+
+
+def test_views_use_lists_in_both_layers(tmp_path):
+    views = {"tagged": "SELECT tags, sum(list_sum(ns)) AS n FROM events WHERE 'a' IN tags GROUP BY ALL"}
+    world = World(tmp_path, {"events": events_source({"tags": "varchar[]", "ns": "integer[]"})}, views)
+    world.commit(*({"ts": DAY, "tags": tags, "ns": [1, 2]} for tags in (["a", "b"], ["a", "b"], ["c"], None)))
+    assert world.rows("FROM tagged") == [(["a", "b"], 6)]
+    world.batch()
+    assert world.rows("FROM tagged") == [(["a", "b"], 6)]
 
 
 @pytest.mark.parametrize("delimiter", ["||", "@#$", "\x01", "、", " - "])

@@ -79,7 +79,7 @@ class Landing:
 
     def _read(self, stats: Mapping[str, Stat], *, complete: bool) -> Iterator[pa.Table]:
         self.stopped = {name: why for name, why in self.stopped.items() if name in stats}
-        gone = self._finished.keys() - stats.keys()
+        gone = {*self._finished, *(name for name, at in self.files.items() if not at.missed)} - stats.keys()
         # A compressed copy that waited for its original to go now takes over from it.
         self._finished = {name: at for name, at in self._finished.items() if gone.isdisjoint([name, _original(name)])}
         self._note_presence(stats)

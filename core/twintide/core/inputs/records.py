@@ -109,6 +109,10 @@ def read_records(
         if not found and len(data) > 2 * MOST_RECORD_BYTES:
             # A record that can only be rejected is cut here, so that memory stays bounded.
             found = _records(data, name, source, progress, last=True)
+            if found and found[1].in_array:
+                raise Unreadable(
+                    f"{name}: element {progress.line + 1:,} is too long, or never closes. Correct the file."
+                )
         if found:
             yield found
             progress, wanted = found[1], READ_BYTES
