@@ -57,14 +57,14 @@ def test_copies_share_a_table_and_keep_its_values(feed_of, postgresql):
         INSERT INTO "Odd; name" SELECT gen_random_uuid(), n, '2026-03-01 10:00:00.000001Z', 0.000000001, '{"k": "é"}'
         FROM generate_series(1, 25000) n"""
     )
-    feed = feed_of({"database": {**login, "table": "Odd; name", "column": "ts", "settle": 0.05}})
+    source = {"columns": {"ts": "timestamp", 'a "b': "decimal(30,9)"}}
+    feed = feed_of({"database": {**login, "table": "Odd; name", "column": "ts", "settle": 0.05}}, source=source)
     assert [copy.process.wait() for copy in [feed.start("--once"), feed.start("--once")]] == [0, 0]
     assert sorted(feed.numbers()) == list(range(1, 25_001))
-    row = json.loads(feed.landed()[0])
-    assert (row['a "b'], row["j"]) == ("0.000000001", {"k": "é"})
+    assert json.loads(feed.landed()[0])["j"] == {"k": "é"}
     (landed, *_) = sorted(feed.root.glob("landing/*"))
     parsed = json.loads(feed.run("parse", "events", str(landed), "--format", "json", "--limit", "1").splitlines()[0])
-    assert parsed["rows"][0]["ts"] == "2026-03-01T10:00:00.000001+00:00"
+    assert parsed["rows"] == [{"ts": "2026-03-01T10:00:00.000001+00:00", 'a "b': 1e-9}]
     wrong = feed_of({"database": {**login, "password": "hunter2", "table": "t", "column": "n"}}).once(status=1)
     assert "password authentication failed" in wrong
     assert "hunter2" not in wrong

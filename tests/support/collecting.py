@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -17,6 +18,8 @@ from twintide.core.inputs.landing import file_records
 from twintide.core.project.folder import matching_files, open_project
 from twintide.infra.service import LOOPBACK
 
+# A new context for each request would load all the certificates again.
+_CLIENT = {"timeout": 60, "trust_env": False, "verify": ssl.create_default_context()}
 SOURCE = {
     "files": "landing/*",
     "format": "json",
@@ -51,7 +54,7 @@ def send_over_tcp(port, data):
 
 
 def post(port, body, **headers):
-    return httpx.post(f"http://{LOOPBACK}:{port}/", content=body, headers=headers, timeout=60, trust_env=False)
+    return httpx.post(f"http://{LOOPBACK}:{port}/", content=body, headers=headers, **_CLIENT)
 
 
 class Copy:
@@ -71,7 +74,7 @@ class Copy:
         return self
 
     def metric(self, name, **labels):
-        text = httpx.get(f"http://{LOOPBACK}:{self._port}/metrics", timeout=60, trust_env=False).text
+        text = httpx.get(f"http://{LOOPBACK}:{self._port}/metrics", **_CLIENT).text
         samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
         named = (sample for sample in samples if sample.name == f"twintide_collector_{name}")
         return sum(sample.value for sample in named if labels.items() <= sample.labels.items())

@@ -1,14 +1,16 @@
 """A table's new rows, by a column that rises."""
 
-import json
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
+from itertools import repeat
 from typing import Any
 from uuid import UUID
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 from sqlalchemy import exc
 
 from twintide.collect.disk import Position
@@ -29,6 +31,7 @@ _WRITERS = sa.text(
     "SELECT virtualtransaction FROM pg_locks WHERE relation = to_regclass(:name) AND mode = 'RowExclusiveLock' "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
+_as_json = partial(to_json, ensure_ascii=True, bytes_mode="hex", inf_nan_mode="strings", fallback=str)
 Mark = dict[str, tuple[str, str]]
 """The last row that was taken: the type and text of its value in each column of the order."""
 
@@ -107,9 +110,8 @@ class _Table:
         rows = self._rows(query.order_by(*self._order.values()).limit(_PAGE_ROWS))
         if rows:
             mark = self._mark(dict(zip(self._names, rows[-1], strict=True)))
-            encode = json.JSONEncoder(separators=(",", ":"), default=_as_text).encode
-            values = [encode(dict(zip(self._names, row, strict=True))).encode() for row in rows]
-            self._job.deliver(Group.of(values), self._settings.table)
+            objects = map(dict, map(zip, repeat(self._names), rows))
+            self._job.deliver(Group.of(list(map(_as_json, objects))), self._settings.table)
             self._position.save(mark)
         return len(rows) == _PAGE_ROWS
 
@@ -141,9 +143,3 @@ class _Table:
 
 def _column(name: str) -> sa.ColumnClause[Any]:
     return sa.column(name)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, bytes | memoryview):
-        return value.hex()
-    return format(value, "f") if isinstance(value, Decimal) else str(value)

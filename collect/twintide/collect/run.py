@@ -51,6 +51,7 @@ def run(project: Project, name: str, topics: Topics | None, stop: Event, *, once
     with _turn(job, shared=collector.amqp is not None):
         if not stop.is_set():
             meter.active.set(1)
+            log.info("Collecting for %s, into %s.", collector.source, sink)
             _collect(job, collector)
     log.info(meter.summary())
     if once:

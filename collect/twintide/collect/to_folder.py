@@ -36,6 +36,9 @@ class FolderSink:
     def __init__(self, root: Path, source: Source, collector: str) -> None:
         self._root, self._source, self._collector = root, source, collector
 
+    def __str__(self) -> str:
+        return "its landing folder"
+
     def write(self, group: Group) -> None:
         stem = f"{self._collector}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}"
         path = landing_name(self._root, self._source, stem)

@@ -45,6 +45,9 @@ class TopicSink:
         self._producer: Producer | None = None
         self._errors: deque[KafkaError] = deque(maxlen=1)
 
+    def __str__(self) -> str:
+        return f"the topic {self._topic}"
+
     def write(self, group: Group) -> None:
         producer = self._producer or self._connect()
         # Only a producer that has had everything confirmed is used again.
