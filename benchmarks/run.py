@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import collectors, growth, live, reads, recomputation, startup, throughput
+from benchmarks import collectors, formats, growth, live, reads, recomputation, startup, throughput
 from benchmarks.bench import Bench, open_bench
 from benchmarks.figures import FULL, QUICK, Figure, say
 from twintide.cli.output import Format, FormatOption, show
@@ -21,10 +21,12 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "reads": reads.reads,
     "startup": startup.startup,
     "growth": growth.growth,
+    "logs": formats.logs,
+    "formats": formats.files,
     "collectors": collectors.collectors,
     "wide": lambda bench: chain(throughput.second_workload(bench), recomputation.second_workload(bench)),
 }
-_OF_SCALE = ("one-day", "growth", "collectors", "wide")
+_OF_SCALE = ("one-day", "growth", "logs", "formats", "collectors", "wide")
 """These say nothing at a small size, so a quick run has them only by name."""
 
 

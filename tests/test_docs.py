@@ -38,7 +38,8 @@ def test_every_command_and_option_is_documented() -> None:
 def test_every_key_of_the_project_file_is_documented() -> None:
     schema = Spec.model_json_schema()
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model["properties"]}
-    assert keys <= set(re.findall(r"`(\w+)`", (ROOT / "docs/project.md").read_text()))
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("project.md", "collectors.md"))
+    assert keys <= set(re.findall(r"`(\w+)`", pages))
 
 
 @pytest.mark.parametrize("sql", samples("sql"), ids=range(len(samples("sql"))))

@@ -1,10 +1,14 @@
 from itertools import pairwise
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.samples import read, source
 from twintide.collect.framing import Framer, records_of
+from twintide.collect.groups import Group
+from twintide.collect.to_folder import FolderSink
 from twintide.core.project.collectors import Socket
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -56,3 +60,11 @@ def test_a_frame_that_is_too_long_is_refused_by_its_count():
 def test_syslogs_header_is_taken_off(header, message):
     for kept, expected in (("message", message), ("whole", header + message)):
         assert records_of([header + message], Socket(listen="1", syslog=kept)).values.to_pylist() == [expected]
+
+
+def test_rows_with_no_header_land_under_the_fields_that_are_read(tmp_path):
+    columns = {"twice": {"type": "integer", "sql": "2 * n"}, "n": {"type": "integer", "field": "Count"}}
+    spec = source("csv", columns)
+    FolderSink(tmp_path, spec, "c").write(Group(pa.array([b"2026-03-01,4"]), None))
+    (landed,) = tmp_path.iterdir()
+    assert read(landed.read_bytes(), "csv", columns) == ([(8, 4)], [])

@@ -57,7 +57,7 @@ def container(kind):
     if kind == "parquet":
         pq.write_table(pa.Table.from_pylist(OBJECTS), file, row_group_size=3)
     else:
-        fastavro.writer(file, schema(), OBJECTS, "deflate", sync_interval=60)
+        fastavro.writer(file, schema(), OBJECTS, "snappy", sync_interval=60)
     return file.getvalue()
 
 

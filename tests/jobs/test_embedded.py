@@ -69,7 +69,7 @@ def test_the_batch_layer_needs_no_stream_and_a_backfill_takes_its_days(site):
     site.write({**SOURCES, "orders": fixed}, VIEWS)
     (site.root / "orders/photo.gz").write_bytes(b"\x1f\x8b\x08")
     _, err = site.run("backfill", "--from", "2026-03-02", "--to", "2026-03-02", status=1)
-    assert "orders/photo.gz is compressed" in err.splitlines()[-1]
+    assert "orders/photo.gz is cut off" in err.splitlines()[-1]
     answer = site.json("query", "sales")
     assert answer["rows"] == [{"day": "2026-03-02", "orders": 1, "amount": "5.5"}]
     assert [gap["from"][:10] for gap in answer["gaps"] if gap["reason"] == "building"] == ["2026-03-01", "2026-03-03"]

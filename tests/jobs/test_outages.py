@@ -15,6 +15,7 @@ from twintide.core.protocol.commit import Displaced, Writer
 from twintide.core.protocol.swap import swap
 from twintide.core.state.cache import Cache
 from twintide.core.state.manifest import Lease
+from twintide.core.state.snapshot import read_snapshot
 from twintide.spark.session import spark_session
 
 
@@ -88,10 +89,10 @@ def test_a_job_starts_though_the_catalog_was_collected_while_it_waited_for_spark
 
     site.write({"events": events_source({"x": "integer"}, files="*.jsonl")}, {"total": "SELECT sum(x) FROM events"})
     archive(1)
-    start = Start(site.project)
+    start, first = Start(site.project), read_snapshot(site.objects)
     archive(2)
-    site.objects.store.delete([start.snapshot.manifest.sources["events"].catalog])
-    monkeypatch.setattr(site.objects, "cache", Cache(0))
+    site.objects.store.delete([first.manifest.sources["events"].catalog])
+    monkeypatch.setattr(start.objects, "cache", Cache(0))
     monkeypatch.setattr("twintide.spark.session.spark_session", lambda *_, **__: nullcontext(spark))
     with start.cluster("test") as cluster:
         assert cluster.list_files()

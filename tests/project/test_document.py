@@ -45,8 +45,12 @@ def opened(tmp_path, monkeypatch):
         ),
         ("", "tables: {t: {files: a, keys: b}}", "9:24: tables.t.keys: there is no such key. Did you mean key?"),
         ("    time: ts\n", "", "4:3: sources.orders: add the key time."),
-        ("json", "xml", "6:5: sources.orders.format.type: 'xml' can't be used. Choose 'json', 'csv', 'access_log', 'regex', "
-            "'parquet', 'avro' or 'python'."),
+        (
+            "json",
+            "xml",
+            "6:5: sources.orders.format.type: 'xml' can't be used. Choose 'json', 'csv', 'access_log', 'regex', "
+            "'parquet', 'avro' or 'python'.",
+        ),
         ("bigint", "bigit", "7:30: sources.orders.columns.uid: there is no type bigit. Did you mean bigint?"),
         (
             "bigint",

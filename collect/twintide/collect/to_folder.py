@@ -62,5 +62,5 @@ class FolderSink:
             return b""
         if group.header:
             return group.header + b"\n"
-        names = ('"' + name.replace('"', '""') + '"' for name in self._source.columns)
+        names = ('"' + name.replace('"', '""') + '"' for name in self._source.fields.values())
         return f"{(format.delimiter or ',').join(names)}\n".encode(format.encoding)
